@@ -1,0 +1,101 @@
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::SocketAddr,
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex, mpsc},
+    thread,
+};
+
+use tempfile::NamedTempFile;
+
+use super::PATIENCE;
+
+/// The binary, deaf to any `ROPELINE_*` variable of whoever runs the tests.
+pub fn ropeline() -> Command {
+    without_settings(Command::new(env!("CARGO_BIN_EXE_ropeline")))
+}
+
+pub fn without_settings(mut command: Command) -> Command {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ROPELINE_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// A running `ropeline serve`, ended when it is dropped.
+pub struct Server {
+    process: Child,
+    log: Arc<Mutex<String>>,
+    policy: Option<NamedTempFile>,
+}
+
+impl Server {
+    /// Runs `ropeline serve ARGS` on free ports and two threads, unless `args` say otherwise.
+    pub fn start(args: &[&str]) -> Self {
+        let mut command = ropeline();
+        command.arg("serve").args(args).env("ROPELINE_API", "127.0.0.1:0").env("ROPELINE_THREADS", "2");
+        if args.contains(&"--upstream") {
+            command.env("ROPELINE_LISTEN", "127.0.0.1:0");
+        }
+        Self::spawn(command)
+    }
+
+    /// The same, with `--policy` and a file that holds `yaml`.
+    pub fn with_policy(yaml: &str, args: &[&str]) -> Self {
+        let mut file = NamedTempFile::with_suffix(".yaml").unwrap();
+        file.write_all(yaml.as_bytes()).unwrap();
+        let mut server = Self::start(&[&["--policy", file.path().to_str().unwrap()], args].concat());
+        server.policy = Some(file);
+        server
+    }
+
+    /// Runs any command that ends up as `ropeline serve`, and waits until it is ready.
+    pub fn spawn(mut command: Command) -> Self {
+        let mut process = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(process.stderr.take().unwrap()).lines();
+        let server = Self { process, log: Arc::default(), policy: None };
+        let (log, (announce, ready)) = (Arc::clone(&server.log), mpsc::channel());
+        thread::spawn(move || {
+            for line in lines.map_while(Result::ok) {
+                log.lock().unwrap().extend([&line, "\n"]);
+                if line.contains("INFO ready") {
+                    let _ = announce.send(());
+                }
+            }
+        });
+        assert!(ready.recv_timeout(PATIENCE).is_ok(), "the server did not start:\n{}", server.log());
+        server
+    }
+
+    pub fn gateway(&self) -> SocketAddr {
+        self.address_of("gateway")
+    }
+
+    pub fn api(&self) -> SocketAddr {
+        self.address_of("API")
+    }
+
+    pub fn address_of(&self, listener: &str) -> SocketAddr {
+        let (log, marker) = (self.log(), format!("{listener} listening on http://"));
+        let address = log.lines().find_map(|line| line.split_once(&marker)?.1.parse().ok());
+        address.unwrap_or_else(|| panic!("no {listener} listener in:\n{log}"))
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        if thread::panicking() {
+            eprintln!("the server's log:\n{}", self.log());
+        }
+    }
+}
