@@ -1,1 +1,60 @@
-//! An exact rate limiter.
+//! An exact rate limiter: five algorithms and one policy language, in integer arithmetic.
+//!
+//! ```
+//! use ropeline::Limiter;
+//!
+//! let limiter = Limiter::new("100/min".parse()?);
+//! let decision = limiter.check("user-7");
+//! if decision.is_allowed() {
+//!     println!("{:?} left", decision.remaining());
+//! } else {
+//!     println!("try again in {:?}", decision.retry_after());
+//! }
+//! # assert_eq!(decision.remaining(), Some(99));
+//! # Ok::<(), ropeline::LimitError>(())
+//! ```
+//!
+//! A refusal is a value, and charges nothing. The calling code stays the same whichever [`Algorithm`],
+//! [`Policy`] or [store] is behind the [`Limiter`].
+//!
+//! | to | use |
+//! |---|---|
+//! | admit or refuse now | [`Limiter::check`], [`Limiter::check_with_cost`] |
+//! | ask without charging | [`Limiter::dry_run`] |
+//! | settle a cost afterwards | [`Limiter::adjust`] |
+//! | test without sleeping | [`ManualClock`] |
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `yaml` (default) | reading a [`Policy`] from YAML |
+//! | `serde` | `Serialize` for [`Decision`] |
+
+#![warn(missing_docs)]
+
+mod algorithm;
+mod attributes;
+mod clock;
+mod cost;
+mod decision;
+mod digest;
+mod error;
+mod limit;
+mod limiter;
+mod policy;
+mod quota;
+mod rate;
+pub mod store;
+mod text;
+#[doc(hidden)]
+pub mod unstable;
+
+pub use attributes::Attributes;
+pub use clock::ManualClock;
+pub use cost::{Adjustment, Cost};
+pub use decision::{Decision, Outcome};
+pub use error::{Error, LimitError, PolicyError};
+pub use limit::{Algorithm, Limit};
+pub use limiter::{Limiter, LimiterBuilder};
+pub use policy::Policy;
+pub use rate::Rate;
+pub use store::memory::MemoryStore;

@@ -1,0 +1,158 @@
+//! The sliding log: every charge of the last period, so that no span of one period exceeds the limit.
+//!
+//! Each entry holds the running total of all charges up to it. Charges of 3, 1 and 6 are stored as 3,
+//! 4 and 10: usage is a subtraction, and the moment when a large cost will fit is a binary search.
+//!
+//! Invariant: times and totals both rise strictly from front to back. Totals wrap, and only their
+//! differences are read.
+
+use std::collections::VecDeque;
+
+use super::{MAX_USED, Meter, Used};
+use crate::limit::Limit;
+use crate::rate::MILLISECOND;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct SlidingLog {
+    entries: VecDeque<Entry>,
+    /// The running total just before the first entry.
+    forgotten: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Entry {
+    at: u64,
+    total: u64,
+}
+
+impl SlidingLog {
+    fn total_before(&self, index: usize) -> u64 {
+        index.checked_sub(1).map_or(self.forgotten, |previous| self.entries[previous].total)
+    }
+
+    fn total(&self) -> u64 {
+        self.total_before(self.entries.len())
+    }
+
+    fn count_expired(&self, limit: &Limit, now: u64) -> usize {
+        self.count_leading(|entry| entry.at + limit.rate.period.micros() <= now)
+    }
+
+    /// The answer is nearly always within the first two entries, which spares a search's cache misses.
+    fn count_leading(&self, holds: impl Fn(&Entry) -> bool) -> usize {
+        let near_front = self.entries.iter().take(2).position(|entry| !holds(entry));
+        near_front.unwrap_or_else(|| self.entries.partition_point(holds))
+    }
+
+    fn units_used(&self, limit: &Limit, now: u64) -> u64 {
+        self.total().wrapping_sub(self.total_before(self.count_expired(limit, now)))
+    }
+
+    pub(crate) fn forget_expired(&mut self, limit: &Limit, now: u64) {
+        let expired = self.count_expired(limit, now);
+        self.forgotten = self.total_before(expired);
+        self.entries.drain(..expired);
+        if self.entries.capacity() > 4 * self.entries.len().max(2) {
+            self.entries.shrink_to(2 * self.entries.len());
+        }
+    }
+
+    pub(super) fn charge(&mut self, limit: &Limit, now: u64, cost: u64) {
+        self.forget_expired(limit, now);
+        self.append(now, cost.min(MAX_USED - self.total().wrapping_sub(self.forgotten)));
+    }
+
+    pub(crate) fn append(&mut self, at: u64, cost: u64) {
+        let total = self.total().wrapping_add(cost);
+        match self.entries.back_mut() {
+            _ if cost == 0 => {}
+            Some(last) if last.at >= at => last.total = total,
+            _ => self.entries.push_back(Entry { at, total }),
+        }
+    }
+
+    pub(super) fn refund(&mut self, _limit: &Limit, _now: u64, amount: u64, at: Option<u64>) {
+        let count_before = |time: u64| self.entries.partition_point(|entry| entry.at < time);
+        let (start, end) = at.map_or((0, self.entries.len()), |at| {
+            (count_before(at), count_before(at.saturating_add(MILLISECOND)))
+        });
+        let end_total = self.total_before(end);
+        let taken = amount.min(end_total.wrapping_sub(self.total_before(start)));
+        let mut kept = end;
+        while kept > start && end_total.wrapping_sub(self.total_before(kept - 1)) <= taken {
+            kept -= 1;
+        }
+        if kept > start {
+            self.entries[kept - 1].total = end_total.wrapping_sub(taken);
+        }
+        self.entries.drain(kept..end);
+        for later in self.entries.range_mut(kept..) {
+            later.total = later.total.wrapping_sub(taken);
+        }
+    }
+
+    /// Each charge's time and cost, oldest first.
+    pub(crate) fn charges(&self) -> impl Iterator<Item = (u64, u64)> {
+        let cost = |index: usize, entry: &Entry| entry.total.wrapping_sub(self.total_before(index));
+        self.entries.iter().enumerate().map(move |(index, entry)| (entry.at, cost(index, entry)))
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        const ALLOCATOR_HEADER: usize = 16;
+        match self.entries.capacity() {
+            0 => 0,
+            entries => entries * size_of::<Entry>() + ALLOCATOR_HEADER,
+        }
+    }
+
+    pub(super) fn summary(&self, limit: &Limit, now: u64, cost: u64) -> LogSummary {
+        LogSummary {
+            used: self.units_used(limit, now),
+            cost_fits_in: self.retry_after(limit, now, cost).unwrap_or(0),
+            more_quota_in: self.more_quota_in(limit, now),
+            empty_in: self.reset(limit, now),
+        }
+    }
+}
+
+impl Meter for SlidingLog {
+    fn used(&self, limit: &Limit, now: u64) -> Used {
+        Used::whole(self.units_used(limit, now))
+    }
+
+    fn wait_until(&self, limit: &Limit, now: u64, units: u64) -> u64 {
+        if self.units_used(limit, now) <= units {
+            return 0;
+        }
+        let total = self.total();
+        let last_to_expire = match units {
+            0 => self.entries.back(),
+            _ => self.entries.get(self.count_leading(|entry| total.wrapping_sub(entry.total) > units)),
+        };
+        last_to_expire.map_or(0, |entry| (entry.at + limit.rate.period.micros()).saturating_sub(now))
+    }
+}
+
+/// The points of a log that one decision can ask about, at the time and for the cost of that decision.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct LogSummary {
+    pub(crate) used: u64,
+    pub(crate) cost_fits_in: u64,
+    pub(crate) more_quota_in: u64,
+    pub(crate) empty_in: u64,
+}
+
+impl Meter for LogSummary {
+    fn used(&self, _limit: &Limit, _now: u64) -> Used {
+        Used::whole(self.used)
+    }
+
+    fn wait_until(&self, limit: &Limit, _now: u64, units: u64) -> u64 {
+        match units {
+            _ if self.used <= units => 0,
+            0 => self.empty_in,
+            _ if units + 1 == self.used.min(limit.capacity) => self.more_quota_in,
+            _ => self.cost_fits_in,
+        }
+    }
+}

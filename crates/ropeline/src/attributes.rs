@@ -1,0 +1,116 @@
+//! How a request describes itself.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
+
+/// A request: a map from names, such as `user` or `header.x-api-key`, to text.
+///
+/// Lists of pairs and maps are attributes. So is a bare string, which stands for the key of every rule.
+/// Implement the trait to read from your own request type on demand.
+///
+/// ```
+/// use std::borrow::Cow;
+/// use ropeline::Attributes;
+///
+/// struct Job { team: String }
+///
+/// impl Attributes for Job {
+///     fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+///         (name == "team").then(|| self.team.as_bytes().into())
+///     }
+/// }
+/// ```
+pub trait Attributes {
+    /// The value as it came: the limiter normalises it, and reads an empty one as missing. Names that
+    /// start with `header.` are asked for in lower case.
+    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>>;
+
+    /// The `ip` attribute, if it is at hand already parsed.
+    fn ip(&self) -> Option<IpAddr> {
+        None
+    }
+
+    /// Told of each attribute that is looked at for the key of a rule that applies.
+    #[doc(hidden)]
+    fn used_as_key(&self, _name: &str) {}
+
+    /// The text that stands for any rule's key.
+    #[doc(hidden)]
+    fn bare_key(&self) -> Option<&str> {
+        None
+    }
+}
+
+impl Attributes for str {
+    fn get(&self, _name: &str) -> Option<Cow<'_, [u8]>> {
+        None
+    }
+
+    #[inline]
+    fn bare_key(&self) -> Option<&str> {
+        Some(self)
+    }
+}
+
+/// Implements the trait for a type by passing everything on to `$inner`.
+macro_rules! delegate {
+    ($([$($generics:tt)*] $outer:ty => $inner:ty;)*) => {$(
+        impl<$($generics)*> Attributes for $outer {
+            #[inline]
+            fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+                <$inner as Attributes>::get(self, name)
+            }
+            #[inline]
+            fn ip(&self) -> Option<IpAddr> {
+                <$inner as Attributes>::ip(self)
+            }
+            #[inline]
+            fn used_as_key(&self, name: &str) {
+                <$inner as Attributes>::used_as_key(self, name);
+            }
+            #[inline]
+            fn bare_key(&self) -> Option<&str> {
+                <$inner as Attributes>::bare_key(self)
+            }
+        }
+    )*};
+}
+
+delegate! {
+    [] String => str;
+    [A: Attributes + ?Sized] &A => A;
+    [K: AsRef<str>, V: AsRef<str>] Vec<(K, V)> => [(K, V)];
+    [K: AsRef<str>, V: AsRef<str>, const N: usize] [(K, V); N] => [(K, V)];
+}
+
+impl<K: AsRef<str>, V: AsRef<str>> Attributes for [(K, V)] {
+    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        find(self.iter().map(|(name, value)| (name, value)), name)
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<str>, S> Attributes for HashMap<K, V, S> {
+    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        find(self.iter(), name)
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<str>> Attributes for BTreeMap<K, V> {
+    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        find(self.iter(), name)
+    }
+}
+
+fn find<'a, K: AsRef<str> + 'a, V: AsRef<str> + 'a>(
+    pairs: impl Iterator<Item = (&'a K, &'a V)>,
+    wanted: &str,
+) -> Option<Cow<'a, [u8]>> {
+    let any_case = wanted.starts_with("header.");
+    pairs
+        .map(|(name, value)| (name.as_ref(), value.as_ref()))
+        .find(|&(name, value)| {
+            !value.is_empty() && (name == wanted || any_case && name.eq_ignore_ascii_case(wanted))
+        })
+        .map(|(_, value)| value.as_bytes().into())
+}

@@ -1,0 +1,247 @@
+//! The answer to a request, derived from what the store read.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use smallvec::SmallVec;
+
+use crate::algorithm::{Meter, Snapshot};
+use crate::limit::{Algorithm, Limit};
+use crate::quota::Quota;
+use crate::rate::{MILLISECOND, SECOND};
+use crate::store::settle::is_allowed;
+use crate::store::{Claim, Reading};
+
+/// What a caller is told to wait when only the store's return can help it.
+const STORE_RETRY: u64 = SECOND;
+
+/// What became of a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Go ahead, after [`Decision::delay`].
+    Allowed,
+    /// Refused for now; see [`Decision::retry_after`].
+    Limited,
+    /// The cost is above a limit's capacity, so no wait will help.
+    TooCostly,
+    /// The store failed, and a rule is set to refuse then.
+    Unavailable,
+}
+
+impl Outcome {
+    /// The name used in JSON and metrics, such as `too_costly`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Limited => "limited",
+            Self::TooCostly => "too_costly",
+            Self::Unavailable => "unavailable",
+        }
+    }
+}
+
+/// Whether a request may go ahead, and the state of the limit that mattered most.
+///
+/// That limit is, on refusal, the one with the longest wait, and otherwise the one with the least
+/// remaining. Its figures are `None` when no limit applied. Waits are exact to the microsecond.
+#[derive(Clone)]
+#[must_use = "a refused request must not go ahead"]
+pub struct Decision {
+    outcome: Outcome,
+    degraded: bool,
+    now: u64,
+    delay: u64,
+    /// The figures need divisions, so they are worked out from these only when asked for.
+    quota: Option<&'static Quota>,
+    counter: Option<Snapshot>,
+    cost: u64,
+    shadow_denied: SmallVec<[&'static Quota; 2]>,
+}
+
+impl Decision {
+    #[inline]
+    pub(crate) fn new(claims: &[Claim], now: u64, readings: &[Reading]) -> Self {
+        let mut decision = Self::unlimited(now);
+        let allowed = is_allowed(claims, readings);
+        let mut shown: Option<(&Claim, &Reading)> = None;
+        for (claim, reading) in claims.iter().zip(readings) {
+            if claim.quota.rule.shadow {
+                if !reading.fitted && !decision.shadow_denied().any(|name| *name == *claim.quota.rule.name) {
+                    decision.shadow_denied.push(claim.quota);
+                }
+                continue;
+            }
+            if allowed && claim.limit().algorithm == Algorithm::LeakyBucket {
+                // Its turn comes when only its own cost is left in the bucket.
+                decision.delay =
+                    decision.delay.max(reading.after.wait_until(claim.limit(), now, claim.cost()));
+            }
+            let severity = |(claim, reading): (&Claim, &Reading)| match allowed {
+                true => u64::MAX - reading.after.remaining(claim.limit(), now),
+                false => retry_after(claim.quota, &reading.after, now, claim.cost()).unwrap_or(u64::MAX),
+            };
+            if shown.is_none_or(|shown| severity((claim, reading)) > severity(shown)) {
+                shown = Some((claim, reading));
+            }
+        }
+        if let Some((claim, reading)) = shown {
+            (decision.quota, decision.counter, decision.cost) =
+                (Some(claim.quota), Some(reading.after), claim.cost());
+            if !allowed {
+                let hopeless = is_too_costly(claim.quota, claim.cost());
+                decision.outcome = if hopeless { Outcome::TooCostly } else { Outcome::Limited };
+            }
+        }
+        decision
+    }
+
+    #[inline]
+    fn unlimited(now: u64) -> Self {
+        let (outcome, shadow_denied) = (Outcome::Allowed, SmallVec::new());
+        Self { outcome, degraded: false, now, delay: 0, quota: None, counter: None, cost: 0, shadow_denied }
+    }
+
+    pub(crate) fn unavailable(claim: &Claim, now: u64) -> Self {
+        Self { outcome: Outcome::Unavailable, quota: Some(claim.quota), ..Self::unlimited(now) }.degraded()
+    }
+
+    pub(crate) fn degraded(self) -> Self {
+        Self { degraded: true, ..self }
+    }
+
+    /// Whether the request may go ahead, after [`Decision::delay`].
+    #[inline]
+    pub fn is_allowed(&self) -> bool {
+        self.outcome == Outcome::Allowed
+    }
+
+    /// Whether it may, and if not, why.
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// The name of the rule that the figures describe.
+    pub fn rule(&self) -> Option<&str> {
+        self.quota.map(|quota| &*quota.rule.name)
+    }
+
+    /// The limit's capacity.
+    pub fn limit(&self) -> Option<u64> {
+        self.read(|_, limit| limit.capacity)
+    }
+
+    /// The whole units left after this decision.
+    pub fn remaining(&self) -> Option<u64> {
+        self.read(|counter, limit| counter.remaining(limit, self.now))
+    }
+
+    /// The wait until nothing is used.
+    pub fn reset(&self) -> Option<Duration> {
+        self.read(|counter, limit| Duration::from_micros(counter.reset(limit, self.now)))
+    }
+
+    /// The shortest wait after which the same request would pass, if nothing else arrived. `None` when
+    /// it was allowed or never can be.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let wait = match self.outcome {
+            Outcome::Allowed | Outcome::TooCostly => None,
+            Outcome::Limited => retry_after(self.quota?, self.counter.as_ref()?, self.now, self.cost),
+            Outcome::Unavailable => Some(STORE_RETRY),
+        };
+        wait.map(Duration::from_micros)
+    }
+
+    /// How long an allowed request must wait for its turn in a leaky bucket.
+    pub fn delay(&self) -> Duration {
+        Duration::from_micros(self.delay)
+    }
+
+    /// When the decision was made, by the store's clock.
+    pub fn time(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_micros(self.now)
+    }
+
+    /// The same in whole milliseconds since the epoch, for [`Adjustment::at_ms`](crate::Adjustment::at_ms).
+    pub fn time_ms(&self) -> u64 {
+        self.now / MILLISECOND
+    }
+
+    /// The shadow rules that would have refused the request.
+    pub fn shadow_denied(&self) -> impl Iterator<Item = &str> {
+        self.shadow_denied.iter().map(|quota| &*quota.rule.name)
+    }
+
+    /// Whether the store failed, so that `on_store_error` decided.
+    pub fn is_degraded(&self) -> bool {
+        self.degraded
+    }
+
+    /// The limit's period; for a month, the length of this one.
+    #[cfg(feature = "http")]
+    pub(crate) fn period(&self) -> Option<Duration> {
+        self.read(|_, limit| {
+            let (period, window) = (limit.rate.period, limit.rate.period.window_at(self.now));
+            Duration::from_micros(period.start_of(window + 1) - period.start_of(window))
+        })
+    }
+
+    /// The wait until one more unit remains.
+    #[cfg(feature = "http")]
+    pub(crate) fn more_quota_in(&self) -> Option<Duration> {
+        self.read(|counter, limit| Duration::from_micros(counter.more_quota_in(limit, self.now)))
+    }
+
+    fn read<T>(&self, figure: impl FnOnce(&Snapshot, &Limit) -> T) -> Option<T> {
+        Some(figure(self.counter.as_ref()?, &self.quota?.limit))
+    }
+}
+
+#[inline]
+fn is_too_costly(quota: &Quota, cost: u64) -> bool {
+    cost > quota.full_capacity || quota.full_capacity == 0
+}
+
+fn retry_after(quota: &Quota, counter: &Snapshot, now: u64, cost: u64) -> Option<u64> {
+    // A cost between one node's share and the full capacity can pass once the store is back.
+    (!is_too_costly(quota, cost)).then(|| counter.retry_after(&quota.limit, now, cost).unwrap_or(STORE_RETRY))
+}
+
+impl fmt::Debug for Decision {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Decision")
+            .field("outcome", &self.outcome)
+            .field("rule", &self.rule())
+            .field("limit", &self.limit())
+            .field("remaining", &self.remaining())
+            .field("reset", &self.reset())
+            .field("retry_after", &self.retry_after())
+            .field("delay", &self.delay())
+            .field("time_ms", &self.time_ms())
+            .field("shadow_denied", &self.shadow_denied().collect::<Vec<_>>())
+            .field("degraded", &self.degraded)
+            .finish()
+    }
+}
+
+/// The decision as the HTTP API shows it, with waits in milliseconds, rounded up.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Decision {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeStruct;
+        let ms = |wait: Duration| crate::clock::micros(wait).div_ceil(MILLISECOND);
+        let mut fields = serializer.serialize_struct("Decision", 11)?;
+        fields.serialize_field("allowed", &self.is_allowed())?;
+        fields.serialize_field("outcome", self.outcome.as_str())?;
+        fields.serialize_field("rule", &self.rule())?;
+        fields.serialize_field("limit", &self.limit())?;
+        fields.serialize_field("remaining", &self.remaining())?;
+        fields.serialize_field("reset_ms", &self.reset().map(ms))?;
+        fields.serialize_field("retry_after_ms", &self.retry_after().map(ms))?;
+        fields.serialize_field("delay_ms", &ms(self.delay()))?;
+        fields.serialize_field("time_ms", &self.time_ms())?;
+        fields.serialize_field("shadow_denied", &self.shadow_denied().collect::<Vec<_>>())?;
+        fields.serialize_field("degraded", &self.degraded)?;
+        fields.end()
+    }
+}

@@ -1,0 +1,193 @@
+//! A limit: a rate, the algorithm that enforces it, and its capacity.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{LimitError, quoted};
+use crate::rate::{MAX_AMOUNT, MAX_PERIOD, Period, Rate};
+
+/// How usage is measured against a rate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// Allows a burst, then the steady rate.
+    #[default]
+    TokenBucket,
+    /// Queues requests and lets them go evenly spaced.
+    LeakyBucket,
+    /// Counts in windows aligned to the Unix epoch, or in calendar months.
+    FixedWindow,
+    /// Remembers each request, so that no span of one period holds more than the rate.
+    SlidingLog,
+    /// Estimates the sliding log from this window's count and the last one's.
+    SlidingCounter,
+}
+
+impl Algorithm {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::TokenBucket, Self::LeakyBucket, Self::FixedWindow, Self::SlidingLog, Self::SlidingCounter];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::TokenBucket => "token_bucket",
+            Self::LeakyBucket => "leaky_bucket",
+            Self::FixedWindow => "fixed_window",
+            Self::SlidingLog => "sliding_log",
+            Self::SlidingCounter => "sliding_counter",
+        }
+    }
+
+    pub(crate) fn is_bucket(self) -> bool {
+        matches!(self, Self::TokenBucket | Self::LeakyBucket)
+    }
+}
+
+impl FromStr for Algorithm {
+    type Err = LimitError;
+
+    fn from_str(text: &str) -> Result<Self, LimitError> {
+        let letters = |text: &str| text.replace(['_', '-', ' '], "").to_ascii_lowercase();
+        Self::ALL.into_iter().find(|known| letters(known.name()) == letters(text)).ok_or_else(|| {
+            let names = Self::ALL.map(|known| quoted(known.name())).join(", ");
+            LimitError::new(format!("not an algorithm; write one of {names}"))
+        })
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}
+
+/// A rate and the way it is enforced.
+///
+/// Parsing a rate gives a token bucket whose burst is the rate's count, or a fixed window for `N/month`.
+///
+/// ```
+/// use ropeline::{Algorithm, Limit};
+///
+/// let plain: Limit = "100/min".parse()?;
+/// let strict = Limit::new("100/min".parse()?, Algorithm::SlidingLog)?;
+/// let queued = Limit::leaky_bucket("5/s".parse()?, 10)?;
+/// assert_eq!([plain, strict, queued].map(|limit| limit.capacity()), [100, 100, 10]);
+/// # Ok::<(), ropeline::LimitError>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Limit {
+    pub(crate) rate: Rate,
+    pub(crate) algorithm: Algorithm,
+    pub(crate) capacity: u64,
+}
+
+impl Limit {
+    /// A limit whose capacity is the rate's count. A leaky bucket needs [`Limit::leaky_bucket`].
+    pub fn new(rate: Rate, algorithm: Algorithm) -> Result<Self, LimitError> {
+        Self::from_parts(rate, Some(algorithm), None, None)
+    }
+
+    /// A token bucket that admits up to `burst` units at once.
+    pub fn token_bucket(rate: Rate, burst: u64) -> Result<Self, LimitError> {
+        Self::from_parts(rate, Some(Algorithm::TokenBucket), Some(burst), None)
+    }
+
+    /// A leaky bucket that holds up to `queue` units, the one being served included.
+    pub fn leaky_bucket(rate: Rate, queue: u64) -> Result<Self, LimitError> {
+        Self::from_parts(rate, Some(Algorithm::LeakyBucket), None, Some(queue))
+    }
+
+    /// Checks a limit as a policy file or the command line states it.
+    pub(crate) fn from_parts(
+        rate: Rate,
+        algorithm: Option<Algorithm>,
+        burst: Option<u64>,
+        queue: Option<u64>,
+    ) -> Result<Self, LimitError> {
+        let algorithm = algorithm.unwrap_or(Self::from(rate).algorithm);
+        let capacity = burst.or(queue).unwrap_or(rate.count);
+        let drains_in_time = u128::from(capacity) * u128::from(rate.period.micros())
+            <= u128::from(MAX_PERIOD) * u128::from(rate.count);
+        let fault = if rate.period == Period::MONTH && algorithm != Algorithm::FixedWindow {
+            "a calendar month is always a `fixed_window`; leave the algorithm out, or write the period as `30d`"
+        } else if rate.count == 0 && burst.or(queue).is_some() {
+            "a rate of 0 refuses everything; remove `burst` and `queue`"
+        } else if burst.is_some() && algorithm != Algorithm::TokenBucket {
+            "only a `token_bucket` has a `burst`; remove it (a `leaky_bucket` takes `queue`)"
+        } else if queue.is_some() && algorithm != Algorithm::LeakyBucket {
+            "only a `leaky_bucket` has a `queue`; choose that algorithm (a `token_bucket` takes `burst`)"
+        } else if rate.count > 0 && queue.is_none() && algorithm == Algorithm::LeakyBucket {
+            "a `leaky_bucket` needs a `queue`: how many units may wait, such as 10"
+        } else if rate.count > 0 && !(1..=MAX_AMOUNT).contains(&capacity) {
+            "`burst` and `queue` are from 1 to 1000000000000"
+        } else if !drains_in_time {
+            "a full bucket must drain within 366 days; lower `burst` or `queue`, or raise the rate"
+        } else {
+            return Ok(Self { rate, algorithm, capacity });
+        };
+        Err(LimitError::new(fault))
+    }
+
+    /// The sustained rate.
+    pub fn rate(&self) -> Rate {
+        self.rate
+    }
+
+    /// The algorithm that measures usage.
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// The most that can be in use at once: the burst, the queue, or the rate's count.
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    /// One node's share of this limit, rounded up.
+    pub(crate) fn divided_among(self, nodes: u64) -> Self {
+        let rate = Rate { count: self.rate.count.div_ceil(nodes), ..self.rate };
+        Self { rate, capacity: self.capacity.div_ceil(nodes), ..self }
+    }
+
+    /// The most units that one key can have admitted within any span of one period.
+    pub(crate) fn most_in_one_period(&self) -> u64 {
+        let (count, period) = (self.rate.count, self.rate.period.micros());
+        match self.algorithm {
+            // A span is half open, so what drains in its last microsecond comes too late.
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => self.capacity + count - count.div_ceil(period),
+            Algorithm::FixedWindow => 2 * count,
+            Algorithm::SlidingLog => count,
+            Algorithm::SlidingCounter => 2 * count - (2 * count).div_ceil(period),
+        }
+    }
+}
+
+impl From<Rate> for Limit {
+    fn from(rate: Rate) -> Self {
+        let monthly = rate.period == Period::MONTH;
+        let algorithm = if monthly { Algorithm::FixedWindow } else { Algorithm::TokenBucket };
+        Self { rate, algorithm, capacity: rate.count }
+    }
+}
+
+impl FromStr for Limit {
+    type Err = LimitError;
+
+    fn from_str(text: &str) -> Result<Self, LimitError> {
+        text.parse::<Rate>().map(Self::from)
+    }
+}
+
+/// Shows the limit as a policy file states it.
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rate, algorithm, capacity } = *self;
+        match algorithm {
+            _ if *self == Self::from(rate) => write!(out, "{rate}"),
+            Algorithm::TokenBucket => write!(out, "{{ rate: {rate}, burst: {capacity} }}"),
+            Algorithm::LeakyBucket if capacity > 0 => {
+                write!(out, "{{ rate: {rate}, algorithm: {algorithm}, queue: {capacity} }}")
+            }
+            _ => write!(out, "{{ rate: {rate}, algorithm: {algorithm} }}"),
+        }
+    }
+}

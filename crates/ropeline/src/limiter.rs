@@ -1,0 +1,260 @@
+//! The one way through: attributes, to claims, to the store, to a decision.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::attributes::Attributes;
+use crate::clock::{Clock, ManualClock};
+use crate::cost::{Adjustment, Cost};
+use crate::decision::Decision;
+use crate::digest::Digester;
+use crate::error::Error;
+use crate::limit::Limit;
+use crate::policy::{Policy, Rule};
+use crate::rate::MAX_AMOUNT;
+use crate::store::fallback::Fallback;
+use crate::store::memory::MemoryStore;
+use crate::store::{Action, Call, Claims, Store};
+
+/// Decides requests by a policy. It is cheap to clone, and clones share their counters.
+///
+/// The plain methods need no runtime, and block only while a remote store answers. In async code with
+/// such a store, use the `_async` ones.
+///
+/// ```
+/// use ropeline::Limiter;
+///
+/// let limiter = Limiter::new("2/min".parse()?);
+/// assert!(limiter.check("user-7").is_allowed());
+/// assert!(limiter.check("user-7").is_allowed());
+/// assert!(!limiter.check("user-7").is_allowed());
+/// assert!(limiter.check("user-8").is_allowed());
+/// # Ok::<(), ropeline::LimitError>(())
+/// ```
+#[derive(Clone)]
+pub struct Limiter {
+    policy: Arc<Policy>,
+    backend: Backend,
+    digester: Digester,
+    clock: Clock,
+}
+
+#[derive(Clone)]
+enum Backend {
+    /// Called directly: it cannot fail, wait or allocate.
+    Memory(MemoryStore),
+    Shared(Arc<dyn Store>, Arc<Fallback>),
+}
+
+impl Limiter {
+    /// One limit for each key, kept in memory.
+    pub fn new(limit: Limit) -> Self {
+        Self::builder(limit).build()
+    }
+
+    /// Starts from a [`Policy`] or a single [`Limit`], to choose a store or a clock.
+    pub fn builder(policy: impl Into<Policy>) -> LimiterBuilder {
+        LimiterBuilder { policy: policy.into(), store: None, fallback: None, clock: None }
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// A limiter with another policy and the same counters, so that usage carries over.
+    #[must_use]
+    pub fn with_policy(&self, policy: impl Into<Policy>) -> Self {
+        Self { policy: Arc::new(policy.into()), ..self.clone() }
+    }
+
+    /// Decides a request at each rule's own cost, and charges it if it is allowed.
+    #[inline]
+    pub fn check(&self, request: &(impl Attributes + ?Sized)) -> Decision {
+        let mut claims = Claims::new();
+        self.policy.claim(request, self.digester, |_, cost| Some(cost as i64), &mut claims);
+        self.decide_blocking(Action::Check, &claims)
+    }
+
+    /// Decides a request at a stated cost: a number, or a [`Cost`] by unit.
+    ///
+    /// ```
+    /// use ropeline::{Limiter, Outcome};
+    ///
+    /// let limiter = Limiter::new("10/min".parse()?);
+    /// assert_eq!(limiter.check_with_cost("ada", 7).remaining(), Some(3));
+    /// assert_eq!(limiter.check_with_cost("ada", 7).outcome(), Outcome::Limited);
+    /// assert_eq!(limiter.check_with_cost("ada", 11).outcome(), Outcome::TooCostly);
+    /// # Ok::<(), ropeline::LimitError>(())
+    /// ```
+    pub fn check_with_cost(&self, request: &(impl Attributes + ?Sized), cost: impl Into<Cost>) -> Decision {
+        self.decide_blocking(Action::Check, &self.claims(request, &cost.into()))
+    }
+
+    /// Gives the answer that [`Limiter::check_with_cost`] would, and charges nothing.
+    pub fn dry_run(&self, request: &(impl Attributes + ?Sized), cost: impl Into<Cost>) -> Decision {
+        self.decide_blocking(Action::DryRun, &self.claims(request, &cost.into()))
+    }
+
+    /// Settles a cost that is known only afterwards. A charge always lands, and may overdraw.
+    ///
+    /// ```
+    /// use ropeline::{Adjustment, Limiter};
+    ///
+    /// let limiter = Limiter::new("1000/d".parse()?);
+    /// let estimate = limiter.check_with_cost("ada", 500);
+    /// limiter.adjust("ada", Adjustment::from(-300).at_ms(estimate.time_ms()))?;
+    /// assert_eq!(limiter.check_with_cost("ada", 0).remaining(), Some(800));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn adjust(
+        &self,
+        request: &(impl Attributes + ?Sized),
+        amount: impl Into<Adjustment>,
+    ) -> Result<(), Error> {
+        pollster::block_on(self.adjust_async(request, &amount.into()))
+    }
+
+    /// [`Limiter::check_with_cost`] for async code; `&Cost::default()` states no cost.
+    ///
+    /// The request is read at once, and nothing is charged until the future is polled.
+    pub fn check_async<'a, A: Attributes + ?Sized>(
+        &'a self,
+        request: &A,
+        cost: &Cost,
+    ) -> impl Future<Output = Decision> + Send + use<'a, A> {
+        self.decide(Action::Check, self.claims(request, cost))
+    }
+
+    /// [`Limiter::dry_run`] for async code.
+    pub fn dry_run_async<'a, A: Attributes + ?Sized>(
+        &'a self,
+        request: &A,
+        cost: &Cost,
+    ) -> impl Future<Output = Decision> + Send + use<'a, A> {
+        self.decide(Action::DryRun, self.claims(request, cost))
+    }
+
+    /// [`Limiter::adjust`] for async code.
+    pub fn adjust_async<'a, A: Attributes + ?Sized>(
+        &'a self,
+        request: &A,
+        amount: &Adjustment,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, A> {
+        let in_range = amount.amounts.amounts().all(|amount| amount.unsigned_abs() <= MAX_AMOUNT);
+        let mut claims = Claims::new();
+        self.policy.claim(request, self.digester, |rule, _| amount.amounts.get(rule.unit()), &mut claims);
+        let action = Action::Adjust { at_ms: amount.at_ms };
+        async move {
+            match &self.backend {
+                _ if !in_range => return Err(Error::OutOfRange),
+                _ if claims.is_empty() => {}
+                Backend::Memory(store) => store.run_then(action, &claims, self.clock.now(), |_, _, _| ()),
+                Backend::Shared(store, _) => drop(store.run(&self.call(action, claims)).await?),
+            }
+            Ok(())
+        }
+    }
+
+    /// Gives back the memory of drained counters. Decisions do so as they go, so this is only for a
+    /// limiter that may stand idle after a busy spell.
+    pub fn tidy(&self) {
+        match &self.backend {
+            Backend::Memory(store) => store.tidy(self.clock.now()),
+            Backend::Shared(_, fallback) => fallback.local.tidy(self.clock.now()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn claims(&self, request: &(impl Attributes + ?Sized), cost: &Cost) -> Claims {
+        // Any cost above the largest capacity is too costly alike, and charges `count_denied` alike.
+        let stated =
+            |rule: &Rule, own| Some(cost.0.get(rule.unit()).unwrap_or(own).min(2 * MAX_AMOUNT) as i64);
+        let mut claims = Claims::new();
+        self.policy.claim(request, self.digester, stated, &mut claims);
+        claims
+    }
+
+    #[inline]
+    fn decide_blocking(&self, action: Action, claims: &Claims) -> Decision {
+        match &self.backend {
+            Backend::Memory(store) => store.run_then(action, claims, self.clock.now(), Decision::new),
+            Backend::Shared(..) => pollster::block_on(self.decide(action, claims.clone())),
+        }
+    }
+
+    pub(crate) async fn decide(&self, action: Action, claims: Claims) -> Decision {
+        match &self.backend {
+            Backend::Memory(store) => store.run_then(action, &claims, self.clock.now(), Decision::new),
+            Backend::Shared(..) if claims.is_empty() => Decision::new(&[], self.clock.now(), &[]),
+            Backend::Shared(store, fallback) => {
+                let call = self.call(action, claims);
+                match store.run(&call).await {
+                    Ok(answer) if answer.readings.len() == call.claims.len() => {
+                        Decision::new(&call.claims, answer.now, &answer.readings)
+                    }
+                    _ => fallback.decide(&call),
+                }
+            }
+        }
+    }
+
+    fn call(&self, action: Action, claims: Claims) -> Call {
+        Call { action, claims, now: self.clock.now() }
+    }
+}
+
+impl fmt::Debug for Limiter {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Limiter").field("policy", &self.policy).finish_non_exhaustive()
+    }
+}
+
+/// Chooses a [`Limiter`]'s store and clock.
+#[must_use]
+pub struct LimiterBuilder {
+    policy: Policy,
+    store: Option<Arc<dyn Store>>,
+    fallback: Option<Fallback>,
+    clock: Option<ManualClock>,
+}
+
+impl LimiterBuilder {
+    /// Where the counters live. The default is a new [`MemoryStore`].
+    pub fn store(self, store: impl Store) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
+    }
+
+    /// Where rules with `on_store_error: local` count while the store fails, each on its share among so
+    /// many `nodes`. The default is a new [`MemoryStore`], and one node.
+    pub fn fallback(self, local: MemoryStore, nodes: u32) -> Self {
+        Self { fallback: Some(Fallback { local, nodes: nodes.max(1).into() }), ..self }
+    }
+
+    /// Takes the time from a clock that you set.
+    pub fn clock(self, clock: ManualClock) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// Makes the limiter.
+    pub fn build(self) -> Limiter {
+        let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::new()));
+        let (backend, digester) = match (&*store as &dyn Any).downcast_ref::<MemoryStore>() {
+            Some(memory) => (Backend::Memory(memory.clone()), Digester::secret()),
+            None => {
+                let fallback =
+                    self.fallback.unwrap_or_else(|| Fallback { local: MemoryStore::new(), nodes: 1 });
+                (Backend::Shared(store, Arc::new(fallback)), Digester::Stable)
+            }
+        };
+        let clock = self.clock.map_or_else(Clock::steady, Clock::Manual);
+        Limiter { policy: Arc::new(self.policy), backend, digester, clock }
+    }
+}
+
+impl fmt::Debug for LimiterBuilder {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("LimiterBuilder").field("policy", &self.policy).finish_non_exhaustive()
+    }
+}

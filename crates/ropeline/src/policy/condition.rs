@@ -1,0 +1,133 @@
+//! `match`: conditions on a request's attributes.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::attribute::{Attribute, Kind, View};
+use super::normalise::{parse_address, parse_range};
+use crate::attributes::Attributes;
+
+/// Holds when every condition does.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Match(pub(crate) Vec<(Attribute, Condition)>);
+
+impl Match {
+    #[inline]
+    pub(crate) fn holds(&self, view: &View<'_, impl Attributes + ?Sized>) -> bool {
+        self.0.iter().all(|(attribute, condition)| condition.holds(attribute, view))
+    }
+}
+
+/// Holds when any of its alternatives does. They are sorted by kind, so that a list of 20,000 keys or
+/// ranges is one lookup.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Condition {
+    pub(crate) texts: foldhash::HashSet<Box<[u8]>>,
+    pub(crate) ranges: Ranges,
+    pub(crate) patterns: Vec<Pattern>,
+    #[cfg(feature = "yaml")]
+    pub(crate) regexes: Vec<regex::Regex>,
+    pub(crate) negations: Vec<Condition>,
+}
+
+impl Condition {
+    /// Adds an alternative written as text: a value, a pattern with `*` or, on `ip`, a range.
+    pub(crate) fn add_text(&mut self, kind: Kind, text: &str) -> Result<(), &'static str> {
+        if text.is_empty() {
+            return Err(r#"an empty value counts as missing; to match that, write `{ not: "*" }`"#);
+        }
+        if kind == Kind::Ip && (text.contains('/') || parse_address(text.as_bytes()).is_some()) {
+            self.ranges.insert(parse_range(text)?);
+            return Ok(());
+        }
+        let normal = if text == "*" { Kind::Plain } else { kind }.normalise(text.as_bytes().into());
+        if kind == Kind::Path
+            && let Some(parent) = normal.strip_suffix(b"/*")
+            && !parent.is_empty()
+            && !parent.contains(&b'*')
+        {
+            self.texts.insert(parent.into());
+        }
+        if normal.contains(&b'*') {
+            self.patterns.push(Pattern(normal.split(|&byte| byte == b'*').map(Box::from).collect()));
+        } else {
+            self.texts.insert((*normal).into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn holds(&self, attribute: &Attribute, view: &View<'_, impl Attributes + ?Sized>) -> bool {
+        (!self.ranges.is_empty()
+            && view.address(attribute).is_some_and(|address| self.ranges.contains(address)))
+            || (self.reads_text() && view.text(attribute).is_some_and(|value| self.accepts(&value)))
+            || self.negations.iter().any(|negated| !negated.holds(attribute, view))
+    }
+
+    /// How every value that is accepted starts, and whether more may follow. `None` if that is unknown.
+    pub(crate) fn literal_starts(&self) -> Option<Vec<(&[u8], bool)>> {
+        let starts =
+            self.patterns.iter().filter_map(|pattern| pattern.0.first()).map(|start| (&**start, true));
+        (self.ranges.is_empty() && self.negations.is_empty() && !self.has_regex())
+            .then(|| self.texts.iter().map(|text| (&**text, false)).chain(starts).collect())
+    }
+
+    fn has_regex(&self) -> bool {
+        #[cfg(feature = "yaml")]
+        return !self.regexes.is_empty();
+        #[cfg(not(feature = "yaml"))]
+        false
+    }
+
+    fn reads_text(&self) -> bool {
+        !self.texts.is_empty() || !self.patterns.is_empty() || self.has_regex()
+    }
+
+    fn accepts(&self, value: &[u8]) -> bool {
+        // Bytes that are not UTF-8 become U+FFFD, which `.` matches: they cannot slip past `.*`.
+        #[cfg(feature = "yaml")]
+        if self.regexes.iter().any(|regex| regex.is_match(&String::from_utf8_lossy(value))) {
+            return true;
+        }
+        self.texts.contains(value) || self.patterns.iter().any(|pattern| pattern.matches(value))
+    }
+}
+
+/// The literal pieces around each `*`; there are at least two.
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern(pub(crate) Vec<Box<[u8]>>);
+
+impl Pattern {
+    fn matches(&self, value: &[u8]) -> bool {
+        let [first, middle @ .., last] = &self.0[..] else { return false };
+        let between = value.strip_prefix(&**first).and_then(|rest| rest.strip_suffix(&**last));
+        let after = |rest: &[u8], piece: &[u8]| memchr::memmem::find(rest, piece).map(|at| at + piece.len());
+        between
+            .and_then(|rest| middle.iter().try_fold(rest, |rest, piece| rest.get(after(rest, piece)?..)))
+            .is_some()
+    }
+}
+
+/// A set of address ranges, searched with one lookup for each prefix length in use.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Ranges {
+    pub(crate) all: foldhash::HashSet<IpNet>,
+    prefix_lengths: BTreeSet<u8>,
+}
+
+impl Ranges {
+    pub(crate) fn insert(&mut self, range: IpNet) {
+        self.prefix_lengths.insert(range.prefix_len());
+        self.all.insert(range);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(crate) fn contains(&self, address: IpAddr) -> bool {
+        let mut enclosing = self.prefix_lengths.iter().filter_map(|&length| IpNet::new(address, length).ok());
+        enclosing.any(|range| self.all.contains(&range.trunc()))
+    }
+}

@@ -1,0 +1,97 @@
+//! Policies: rules that turn a request's attributes into claims on counters.
+
+#![cfg_attr(not(feature = "yaml"), allow(dead_code, reason = "only a file can state most of the language"))]
+
+pub(crate) mod attribute;
+pub(crate) mod condition;
+pub(crate) mod describe;
+pub(crate) mod explain;
+pub(crate) mod key;
+pub(crate) mod normalise;
+mod rule;
+pub(crate) mod shorthand;
+pub(crate) mod warnings;
+#[cfg(feature = "yaml")]
+mod yaml;
+
+use std::fmt;
+use std::net::IpAddr;
+
+use self::attribute::View;
+use self::condition::Ranges;
+pub(crate) use self::rule::Rule;
+use crate::attributes::Attributes;
+use crate::digest::Digester;
+use crate::store::{Claim, Claims};
+
+/// Rules that say which requests are limited, by whose counters, and how.
+///
+/// Read one from YAML, or make one from a single [`Limit`](crate::Limit) with `into()`. That has one
+/// rule, named `default`, keyed on a bare string, the attribute `key`, or else `ip`.
+#[derive(Clone)]
+pub struct Policy {
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) trusted_proxies: Ranges,
+    pub(crate) ipv6_prefix: u8,
+    /// In lower case; may hold `*`.
+    pub(crate) cors_origins: Vec<String>,
+    pub(crate) headers: HeaderStyles,
+}
+
+/// Which families of rate limit headers an HTTP answer carries.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct HeaderStyles {
+    pub(crate) x_ratelimit: bool,
+    pub(crate) x_ratelimit_seconds: bool,
+    pub(crate) ietf_10: bool,
+}
+
+impl Policy {
+    pub(crate) fn of(rules: Vec<Rule>) -> Self {
+        Self {
+            rules,
+            trusted_proxies: Ranges::default(),
+            ipv6_prefix: 64,
+            cors_origins: Vec::new(),
+            headers: HeaderStyles { x_ratelimit: true, ..HeaderStyles::default() },
+        }
+    }
+
+    /// Whether an address is among `trusted_proxies`, so that its `X-Forwarded-For` is believed.
+    #[inline]
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        !self.trusted_proxies.is_empty() && self.trusted_proxies.contains(address.to_canonical())
+    }
+
+    /// Adds a claim for each limit that a request meets, in the order of the file. `amount` is given a
+    /// rule and the rule's own cost, and leaves the rule out by returning `None`.
+    #[inline]
+    pub(crate) fn claim(
+        &self,
+        request: &(impl Attributes + ?Sized),
+        digester: Digester,
+        amount: impl Fn(&Rule, u64) -> Option<i64>,
+        claims: &mut Claims,
+    ) {
+        let view = View::new(request);
+        for rule in self.rules.iter().filter(|rule| rule.when.holds(&view)) {
+            let quotas = rule.quotas_for(&view);
+            if !quotas.is_empty()
+                && let Some(amount) = amount(rule, rule.cost_for(&view))
+                && let Ok(key) = rule.key.digest(&view, digester, self.ipv6_prefix)
+            {
+                for &quota in quotas {
+                    claims.push(Claim { quota, key, amount });
+                }
+            }
+        }
+    }
+}
+
+/// Shows the rules' names alone, because conditions can hold API keys.
+impl fmt::Debug for Policy {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.rules.iter().map(|rule| &rule.terms.name).collect();
+        out.debug_struct("Policy").field("rules", &names).finish_non_exhaustive()
+    }
+}

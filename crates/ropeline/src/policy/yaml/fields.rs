@@ -1,0 +1,100 @@
+//! Reading maps and scalars, with errors that say what to write instead.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use super::node::{Node, Value};
+use crate::error::{PolicyError, quoted};
+
+pub(super) type Parsed<T> = Result<T, PolicyError>;
+
+/// A map whose fields are all known and all have a value.
+pub(super) struct Fields<'a> {
+    map: &'a Node,
+    what: &'a str,
+    entries: &'a [(Node, Node)],
+}
+
+impl<'a> Fields<'a> {
+    /// `what` names the map in errors, as in "a rule".
+    pub(super) fn of(map: &'a Node, what: &'a str, known: &[&str]) -> Parsed<Self> {
+        let Value::Map(entries) = &map.value else {
+            return Err(map.error(format!("{what} is a map with fields such as `{}:`", known.join(":`, `"))));
+        };
+        for (name, value) in entries.iter() {
+            let text = name.as_text().unwrap_or_default();
+            if !known.contains(&text) {
+                return Err(name.error(format!("not a field of {what}; {}", suggest(text, known))));
+            }
+            if matches!(value.value, Value::Nothing) {
+                return Err(name.error("has no value; give it one, or remove it (an empty list is `[]`)"));
+            }
+        }
+        Ok(Self { map, what, entries })
+    }
+
+    pub(super) fn get(&self, wanted: &str) -> Option<&'a Node> {
+        self.entries.iter().find(|(name, _)| name.as_text() == Some(wanted)).map(|(_, value)| value)
+    }
+
+    /// `example` is a value to suggest.
+    pub(super) fn require(&self, name: &str, example: &str) -> Parsed<&'a Node> {
+        self.get(name)
+            .ok_or_else(|| self.map.error(format!("{} needs `{name}`; add `{name}: {example}`", self.what)))
+    }
+
+    pub(super) fn read<T>(&self, name: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<Option<T>> {
+        self.get(name).map(read).transpose()
+    }
+}
+
+fn suggest(typed: &str, known: &[&str]) -> String {
+    let typed = typed.to_lowercase();
+    let likeness = |name: &&&str| strsim::normalized_damerau_levenshtein(&typed, name);
+    match known
+        .iter()
+        .filter(|name| typed.len() < 64 && likeness(name) >= 0.7)
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    {
+        Some(name) => format!("write `{name}`"),
+        None => {
+            format!("write one of {}", known.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", "))
+        }
+    }
+}
+
+pub(super) fn text(node: &Node) -> Parsed<&str> {
+    node.as_text().ok_or_else(|| match node.value {
+        Value::Nothing => node.error("a value is missing here; write one, or remove the empty item"),
+        _ => {
+            node.error("one value belongs here, not a list or a map; remove the brackets, or quote the text")
+        }
+    })
+}
+
+pub(super) fn parse<T: FromStr<Err: Display>>(node: &Node) -> Parsed<T> {
+    text(node)?.parse().map_err(|advice| node.error(advice))
+}
+
+pub(super) fn number(node: &Node, range: RangeInclusive<u64>) -> Parsed<u64> {
+    let number = text(node)?.replace('_', "").parse().ok().filter(|number| range.contains(number));
+    number
+        .ok_or_else(|| node.error(format!("write a whole number from {} to {}", range.start(), range.end())))
+}
+
+pub(super) fn switch(node: &Node) -> Parsed<bool> {
+    match text(node)?.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(true),
+        "false" | "no" | "off" => Ok(false),
+        _ => Err(node.error("write `true` or `false`")),
+    }
+}
+
+/// One of a few words, in any letter case.
+pub(super) fn choice<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Parsed<T> {
+    let typed = text(node)?;
+    let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(typed));
+    let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+    chosen.map(|(_, value)| *value).ok_or_else(|| node.error(suggest(typed, &words)))
+}

@@ -1,0 +1,195 @@
+//! A YAML tree that keeps each scalar as typed and knows its line, within limits of size and depth.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::rc::Rc;
+
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
+
+use crate::error::{PolicyError, quoted};
+use crate::text::masked;
+
+const MAX_DEPTH: usize = 32;
+/// Counts each use of an alias in full, so that a few lines cannot expand without bound.
+const MAX_EXPANDED_BYTES: usize = 64 << 20;
+/// What a node is taken to weigh beside its text.
+const NODE_BYTES: usize = 32;
+
+#[derive(Debug, Clone)]
+pub(super) struct Node {
+    line: usize,
+    pub(super) value: Value,
+    weight: usize,
+    depth: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Value {
+    Nothing,
+    Text(Rc<str>),
+    List(Rc<[Node]>),
+    Map(Rc<[(Node, Node)]>),
+}
+
+impl Node {
+    /// An error at this node, which quotes it if it is text.
+    pub(super) fn error(&self, advice: impl Display) -> PolicyError {
+        match &self.value {
+            Value::Text(text) => self.error_unquoted(format!("{}: {advice}", quoted(text))),
+            _ => self.error_unquoted(advice),
+        }
+    }
+
+    pub(super) fn error_unquoted(&self, message: impl Display) -> PolicyError {
+        error_at(self.line, message)
+    }
+
+    pub(super) fn as_text(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    /// A list's items; anything else stands for a list of one.
+    pub(super) fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { std::slice::from_ref(self) }
+    }
+}
+
+fn error_at(line: usize, message: impl Display) -> PolicyError {
+    let mut error = PolicyError::new(message);
+    error.line = Some(line);
+    error
+}
+
+/// A list or map that is still being read.
+struct Open {
+    line: usize,
+    anchor: usize,
+    children: Vec<Node>,
+}
+
+/// Reads the one document of a file; `None` if it holds only comments.
+pub(super) fn parse(source: &str) -> Result<Option<Node>, PolicyError> {
+    let (mut open, mut anchors) = (Vec::<Open>::new(), HashMap::<usize, Node>::new());
+    let (mut root, mut weight) = (None, 0);
+    let too_deep = |line| error_at(line, format!("nested more than {MAX_DEPTH} levels deep; flatten it"));
+    for event in Parser::new_from_str(source) {
+        let (event, span) = event.map_err(|error| syntax_error(source, &error))?;
+        let line = span.start.line();
+        let (anchor, node) = match event {
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) if open.len() < MAX_DEPTH => {
+                open.push(Open { line, anchor, children: Vec::new() });
+                continue;
+            }
+            Event::SequenceStart(..) | Event::MappingStart(..) => return Err(too_deep(line)),
+            Event::SequenceEnd | Event::MappingEnd => {
+                let Some(closed) = open.pop() else { continue };
+                (closed.anchor, collection(closed, event == Event::MappingEnd)?)
+            }
+            Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() => {
+                let advice = "`!` starts a YAML tag; put the text in quotes, or negate with `{ not: ... }`";
+                return Err(error_at(line, advice));
+            }
+            Event::Scalar(text, style, anchor, _) => {
+                let nothing = style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null");
+                let value = if nothing { Value::Nothing } else { Value::Text((*text).into()) };
+                weight += NODE_BYTES + text.len();
+                (anchor, Node { line, value, weight: NODE_BYTES + text.len(), depth: 0 })
+            }
+            Event::Alias(anchor) => {
+                let node = anchors
+                    .get(&anchor)
+                    .ok_or_else(|| error_at(line, "an alias cannot be inside its own anchor"))?;
+                weight += node.weight;
+                (0, node.clone())
+            }
+            _ => continue,
+        };
+        if weight > MAX_EXPANDED_BYTES {
+            return Err(error_at(
+                line,
+                "the policy is over 64 MiB with its aliases written out; use fewer values",
+            ));
+        }
+        if open.len() + node.depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
+        if anchor != 0 {
+            anchors.insert(anchor, node.clone());
+        }
+        match open.last_mut() {
+            Some(parent) => parent.children.push(node),
+            None if matches!(node.value, Value::Nothing) => {}
+            None if root.is_none() => root = Some(node),
+            None => {
+                return Err(error_at(
+                    node.line,
+                    "a second YAML document; remove the `---` and keep one `rules` list",
+                ));
+            }
+        }
+    }
+    Ok(root)
+}
+
+fn collection(Open { line, children, .. }: Open, is_map: bool) -> Result<Node, PolicyError> {
+    let weight = NODE_BYTES + children.iter().map(|child| child.weight).sum::<usize>();
+    let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
+    let value = if is_map { Value::Map(entries(&children)?.into()) } else { Value::List(children.into()) };
+    Ok(Node { line, value, weight, depth })
+}
+
+/// Pairs up a map's children, and adds what `<<` merges in.
+fn entries(children: &[Node]) -> Result<Vec<(Node, Node)>, PolicyError> {
+    let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for [name, value] in children.as_chunks().0 {
+        match name.as_text() {
+            None => return Err(name.error("a field's name must be text; look for a stray `:` or `{`")),
+            Some("<<") => merged.extend(value.items()),
+            Some(text) if !seen.insert(text) => {
+                return Err(name.error("given twice; keep one, or make its value a list"));
+            }
+            Some(_) => entries.push((name.clone(), value.clone())),
+        }
+    }
+    for source in merged {
+        let Value::Map(inherited) = &source.value else {
+            return Err(source.error("`<<` merges maps; give it an alias of one, like `<<: *defaults`"));
+        };
+        entries.extend(
+            inherited
+                .iter()
+                .filter(|(name, _)| name.as_text().is_some_and(|name| seen.insert(name)))
+                .cloned(),
+        );
+    }
+    Ok(entries)
+}
+
+fn syntax_error(source: &str, error: &ScanError) -> PolicyError {
+    // The end of the file is reported on the line after it.
+    let lines = source.lines().enumerate().take(error.marker().line());
+    let (index, line) = lines.filter(|(_, line)| !line.trim().is_empty()).last().unwrap_or_default();
+    let advice = if line.trim_start_matches(' ').starts_with('\t') {
+        "indent with spaces, not tabs"
+    } else if line.contains('*') && (error.info().contains("anchor") || error.info().contains("alias")) {
+        r#"put text that starts with `*` in quotes, like `"*.example.com"`"#
+    } else {
+        "check the indentation, quotes and brackets here and just above"
+    };
+    error_at(
+        index + 1,
+        format!("{}: not valid YAML ({}); {advice}", quoted(&without_secrets(line.trim())), error.info()),
+    )
+}
+
+/// Nothing says what a broken line holds, so every word that could be a key is masked.
+fn without_secrets(line: &str) -> String {
+    let is_separator = |c: char| c.is_whitespace() || "[]{},:\"'".contains(c);
+    let mask = |piece: &str| {
+        let word = piece.trim_end_matches(is_separator);
+        let could_be_secret =
+            word.len() >= 8 && word.contains(|c: char| c.is_ascii_digit()) && !word.contains('/');
+        if could_be_secret { masked(word) + &piece[word.len()..] } else { piece.to_owned() }
+    };
+    line.split_inclusive(is_separator).map(mask).collect()
+}

@@ -1,0 +1,93 @@
+//! What a store is asked, and what it answers.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::algorithm::Snapshot;
+use crate::limit::Limit;
+use crate::quota::Quota;
+
+/// Requests that meet up to this many limits are decided without allocating.
+pub(crate) const USUAL_CLAIMS: usize = 8;
+
+pub(crate) type Claims = SmallVec<[Claim; USUAL_CLAIMS]>;
+
+/// Names a counter, alike on every node, without revealing its key. It displays as 32 hex digits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CounterId(pub(crate) u128);
+
+impl fmt::Display for CounterId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:032x}", self.0)
+    }
+}
+
+/// One limit's part in one request.
+#[derive(Debug, Clone, Copy)]
+pub struct Claim {
+    pub(crate) quota: &'static Quota,
+    /// The digest of the rule's name and the key.
+    pub(crate) key: u128,
+    /// Negative only for a refund.
+    pub(crate) amount: i64,
+}
+
+impl Claim {
+    /// The counter that this claim is on.
+    #[inline]
+    pub fn counter_id(&self) -> CounterId {
+        CounterId(self.key ^ self.quota.identity)
+    }
+
+    #[inline]
+    pub(crate) fn limit(&self) -> &'static Limit {
+        &self.quota.limit
+    }
+
+    #[inline]
+    pub(crate) fn cost(&self) -> u64 {
+        self.amount.max(0) as u64
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Action {
+    /// Charge every claim or none.
+    Check,
+    /// Answer as `Check` would, and store nothing.
+    DryRun,
+    /// Charge or refund, whatever the usage.
+    Adjust { at_ms: Option<u64> },
+}
+
+/// One atomic piece of work for a store.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub(crate) action: Action,
+    pub(crate) claims: Claims,
+    pub(crate) now: u64,
+}
+
+impl Call {
+    /// The claims, each on a different counter.
+    pub fn claims(&self) -> &[Claim] {
+        &self.claims
+    }
+}
+
+/// What became of one claim.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Reading {
+    /// Whether the cost fitted before anything was charged.
+    pub(crate) fitted: bool,
+    pub(crate) after: Snapshot,
+}
+
+/// The result of a [`Call`], made by [`Call::apply`].
+#[derive(Debug, Clone, Default)]
+pub struct Answer {
+    pub(crate) now: u64,
+    /// One for each claim, in order.
+    pub(crate) readings: SmallVec<[Reading; USUAL_CLAIMS]>,
+}

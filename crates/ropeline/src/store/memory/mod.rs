@@ -1,0 +1,236 @@
+//! The in-process store: counters in many small tables, each behind its own lock.
+
+mod reclaim;
+mod shard;
+mod slot;
+mod table;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use smallvec::{SmallVec, smallvec};
+
+use self::reclaim::SWEEPS_PER_DECISION;
+use self::shard::Shard;
+use self::table::Fingerprint;
+use super::call::USUAL_CLAIMS;
+use super::settle::settle;
+use super::{Action, Answer, Call, Claim, Reading, Reply, Store};
+use crate::digest::Digester;
+
+const DEFAULT_MAX_MEMORY: usize = 256 << 20;
+const MIN_MAX_MEMORY: usize = 4 << 10;
+const MAX_SHARDS: usize = 1024;
+/// Smaller shards would give an eviction too few counters to choose from.
+const MIN_BYTES_PER_SHARD: usize = 32 << 10;
+
+type Few<T> = SmallVec<[T; USUAL_CLAIMS]>;
+
+/// Keeps counters in this process: exact across its threads, and forgotten when it ends.
+///
+/// It drops drained counters by itself. At its memory limit it evicts the counters that are least used
+/// for their capacity, and last of all those of clients that are being refused. Clones share the counters.
+///
+/// ```
+/// use ropeline::{Limit, Limiter, MemoryStore};
+///
+/// let store = MemoryStore::with_max_memory(16 << 20);
+/// let limiter = Limiter::builder("10/h".parse::<Limit>()?).store(store.clone()).build();
+/// assert!(limiter.check("ada").is_allowed());
+/// assert_eq!((store.counters(), store.evictions()), (1, 0));
+/// # Ok::<(), ropeline::LimitError>(())
+/// ```
+#[derive(Clone)]
+pub struct MemoryStore(Arc<Shared>);
+
+/// A shard on cache lines of its own, so that threads on different shards do not slow each other.
+#[derive(Default)]
+#[repr(align(64))]
+struct Padded(Mutex<Shard>);
+
+struct Shared {
+    shards: Box<[Padded]>,
+    /// Odd and secret: it keeps anyone who knows a stable digest from aiming keys at one spot.
+    scramble: u128,
+    budget: usize,
+    bytes: AtomicUsize,
+    evictions: AtomicU64,
+    sweep_due_at: AtomicU64,
+    next_to_sweep: AtomicUsize,
+    next_to_evict: Mutex<usize>,
+}
+
+impl MemoryStore {
+    /// A store that keeps within 256 MiB, which is about six million counters.
+    pub fn new() -> Self {
+        Self::with_max_memory(DEFAULT_MAX_MEMORY)
+    }
+
+    /// A store that keeps within so many bytes, 4 KiB at the least.
+    pub fn with_max_memory(bytes: usize) -> Self {
+        let budget = bytes.max(MIN_MAX_MEMORY);
+        let shards = 1 << (budget / MIN_BYTES_PER_SHARD).clamp(1, MAX_SHARDS).ilog2();
+        Self(Arc::new(Shared {
+            shards: (0..shards).map(|_| Padded::default()).collect(),
+            scramble: Digester::secret().digest(b"scramble") | 1,
+            budget,
+            bytes: AtomicUsize::new(shards * size_of::<Padded>()),
+            evictions: AtomicU64::new(0),
+            sweep_due_at: AtomicU64::new(0),
+            next_to_sweep: AtomicUsize::new(0),
+            next_to_evict: Mutex::new(0),
+        }))
+    }
+
+    /// How many counters are held, drained ones that await the sweep included.
+    pub fn counters(&self) -> usize {
+        self.0.shards.iter().map(|shard| shard.0.lock().len()).sum()
+    }
+
+    /// The memory in use.
+    pub fn bytes(&self) -> usize {
+        self.0.bytes.load(Relaxed)
+    }
+
+    /// How many counters were dropped, with their usage, to keep within the memory limit.
+    pub fn evictions(&self) -> u64 {
+        self.0.evictions.load(Relaxed)
+    }
+
+    pub(crate) fn tidy(&self, now: u64) {
+        self.0.sweep_due(now, self.0.shards.len());
+    }
+
+    /// Runs an action, and gives `read` the claims, the time used and the readings.
+    #[inline]
+    pub(crate) fn run_then<T>(
+        &self,
+        action: Action,
+        claims: &[Claim],
+        now: u64,
+        read: impl FnOnce(&[Claim], u64, &[Reading]) -> T,
+    ) -> T {
+        if let [claim] = claims {
+            let mut readings = [Reading::default()];
+            let now = self.0.run_one(action, claim, now, &mut readings);
+            self.0.keep_house(now);
+            return read(std::slice::from_ref(claim), now, &readings);
+        }
+        let mut readings: Few<Reading> = smallvec![Reading::default(); claims.len()];
+        let now = self.0.run_many(action, claims, now, &mut readings);
+        self.0.keep_house(now);
+        read(claims, now, &readings)
+    }
+}
+
+impl Shared {
+    /// The shard depends on the key alone, so that all the limits of one rule share a lock.
+    #[inline]
+    fn locate(&self, claim: &Claim) -> (usize, Fingerprint) {
+        let scrambled = claim.key.wrapping_mul(self.scramble);
+        let shard = (scrambled >> (128 - MAX_SHARDS.ilog2())) as usize & (self.shards.len() - 1);
+        (shard, Fingerprint::new(scrambled >> 32 ^ claim.quota.identity))
+    }
+
+    /// Locks a shard, brings it to `now`, and accounts for the memory that `work` takes or frees.
+    #[inline]
+    fn with_shard<T>(&self, index: usize, now: u64, work: impl FnOnce(&mut Shard) -> T) -> T {
+        let mut shard = self.shards[index].0.lock();
+        shard.now = shard.now.max(now);
+        self.accounting(&mut shard, work)
+    }
+
+    #[inline]
+    fn accounting<T>(&self, shard: &mut Shard, work: impl FnOnce(&mut Shard) -> T) -> T {
+        let before = shard.bytes();
+        let result = work(shard);
+        self.account(before, shard.bytes());
+        result
+    }
+
+    #[inline]
+    fn account(&self, before: usize, after: usize) {
+        if after != before {
+            self.bytes.fetch_add(after.wrapping_sub(before), Relaxed);
+        }
+    }
+
+    #[inline]
+    fn run_one(&self, action: Action, claim: &Claim, now: u64, readings: &mut [Reading; 1]) -> u64 {
+        let (index, fingerprint) = self.locate(claim);
+        self.with_shard(index, now, |shard| {
+            let mut states = [shard.take(fingerprint, claim.limit().algorithm)];
+            settle(action, std::slice::from_ref(claim), shard.now, &mut states, readings);
+            let [state] = states;
+            shard.put(fingerprint, claim.quota, state, refusal(action, &readings[0]));
+            shard.now
+        })
+    }
+
+    fn run_many(&self, action: Action, claims: &[Claim], now: u64, readings: &mut [Reading]) -> u64 {
+        let places: Few<_> = claims.iter().map(|claim| self.locate(claim)).collect();
+        // Every thread takes its locks in rising order, so none can deadlock.
+        let mut order: Few<usize> = places.iter().map(|(index, _)| *index).collect();
+        order.sort_unstable();
+        order.dedup();
+        let mut shards: Few<_> = order.iter().map(|&index| self.shards[index].0.lock()).collect();
+        let held = |index: usize| order.partition_point(|&other| other < index);
+
+        let now = shards.iter().map(|shard| shard.now).fold(now, u64::max);
+        shards.iter_mut().for_each(|shard| shard.now = now);
+        let before = shards.iter().map(|shard| shard.bytes()).sum();
+        let mut states = Few::new();
+        for (claim, &(index, fingerprint)) in claims.iter().zip(&places) {
+            states.push(shards[held(index)].take(fingerprint, claim.limit().algorithm));
+        }
+        settle(action, claims, now, &mut states, readings);
+        for (((claim, (index, fingerprint)), state), reading) in
+            claims.iter().zip(places).zip(states).zip(&*readings)
+        {
+            shards[held(index)].put(fingerprint, claim.quota, state, refusal(action, reading));
+        }
+        self.account(before, shards.iter().map(|shard| shard.bytes()).sum());
+        now
+    }
+
+    #[inline]
+    fn keep_house(&self, now: u64) {
+        if now >= self.sweep_due_at.load(Relaxed) {
+            self.sweep_due(now, SWEEPS_PER_DECISION);
+        }
+        if self.is_over_budget() {
+            self.make_room(now);
+        }
+    }
+
+    #[inline]
+    fn is_over_budget(&self) -> bool {
+        self.bytes.load(Relaxed) > self.budget
+    }
+}
+
+#[inline]
+fn refusal(action: Action, reading: &Reading) -> Option<bool> {
+    (action == Action::Check).then_some(!reading.fitted)
+}
+
+impl Store for MemoryStore {
+    fn run<'a>(&'a self, call: &'a Call) -> Reply<'a> {
+        let answer = |_: &[Claim], now, readings: &[Reading]| Answer { now, readings: readings.into() };
+        Box::pin(async move { Ok(self.run_then(call.action, &call.claims, call.now, answer)) })
+    }
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("MemoryStore").field("bytes", &self.bytes()).field("max", &self.0.budget).finish()
+    }
+}

@@ -1,0 +1,146 @@
+//! How a counter is laid out in a table: 32 bytes, or a heap-allocated log.
+
+use super::table::{Entry, Fingerprint};
+use crate::algorithm::{Bucket, FixedWindow, SlidingCounter, SlidingLog, State};
+use crate::limit::Algorithm;
+use crate::quota::Quota;
+
+const QUOTA_BITS: u32 = 26;
+const QUOTA_SHIFT: u32 = Fingerprint::LOW_BITS;
+const REFUSED_SHIFT: u32 = QUOTA_SHIFT + QUOTA_BITS;
+const SPARE_SHIFT: u32 = REFUSED_SHIFT + 1;
+const COUNT_BITS: u32 = 50;
+const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
+/// How much of a sliding counter's window number fits beside each of its two counts.
+const WINDOW_PART_BITS: u32 = 64 - COUNT_BITS;
+
+/// What every entry starts with.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Head {
+    high: u64,
+    /// From the lowest bit: the rest of the fingerprint, the quota's id, whether the last request was
+    /// refused, and 15 spare bits.
+    packed: u64,
+}
+
+impl Default for Head {
+    fn default() -> Self {
+        Self { high: Fingerprint::NONE.high, packed: 0 }
+    }
+}
+
+impl Head {
+    #[inline]
+    pub(super) fn new(fingerprint: Fingerprint, quota: &Quota, refused: bool) -> Self {
+        let id = quota.id as u64 & ((1 << QUOTA_BITS) - 1);
+        let packed = u64::from(fingerprint.low) | id << QUOTA_SHIFT | u64::from(refused) << REFUSED_SHIFT;
+        Self { high: fingerprint.high, packed }
+    }
+
+    #[inline]
+    fn fingerprint(&self) -> Fingerprint {
+        Fingerprint { high: self.high, low: self.packed as u32 & Fingerprint::LOW_MASK }
+    }
+
+    /// Clears the spare bits, which a sliding counter borrows.
+    #[inline]
+    pub(super) fn without_state(self) -> Self {
+        Self { packed: self.packed & ((1 << SPARE_SHIFT) - 1), ..self }
+    }
+
+    pub(super) fn quota_id(&self) -> usize {
+        (self.packed >> QUOTA_SHIFT) as usize & ((1 << QUOTA_BITS) - 1)
+    }
+
+    pub(super) fn was_refused(&self) -> bool {
+        self.packed >> REFUSED_SHIFT & 1 == 1
+    }
+}
+
+/// A counter of any algorithm but the log.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Slot {
+    pub(super) head: Head,
+    words: [u64; 2],
+}
+
+const _: () = assert!(size_of::<Slot>() == 32);
+
+impl Slot {
+    #[inline]
+    pub(super) fn pack(mut head: Head, state: &State) -> Self {
+        let words = match *state {
+            State::Bucket(Bucket { empty_at }) => [empty_at as u64, (empty_at >> 64) as u64],
+            State::Fixed(FixedWindow { window, count }) => [window, count],
+            State::Sliding(SlidingCounter { window, current, previous }) => {
+                head.packed |= window >> (2 * WINDOW_PART_BITS) << SPARE_SHIFT;
+                [current | window << COUNT_BITS, previous | window >> WINDOW_PART_BITS << COUNT_BITS]
+            }
+            State::Log(_) => [0, 0],
+        };
+        Self { head, words }
+    }
+
+    #[inline]
+    pub(super) fn unpack(&self, algorithm: Algorithm) -> State {
+        let [first, second] = self.words;
+        match algorithm {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                State::Bucket(Bucket { empty_at: u128::from(second) << 64 | u128::from(first) })
+            }
+            Algorithm::FixedWindow => State::Fixed(FixedWindow { window: first, count: second }),
+            Algorithm::SlidingCounter => State::Sliding(SlidingCounter {
+                window: first >> COUNT_BITS
+                    | second >> COUNT_BITS << WINDOW_PART_BITS
+                    | self.head.packed >> SPARE_SHIFT << (2 * WINDOW_PART_BITS),
+                current: first & COUNT_MASK,
+                previous: second & COUNT_MASK,
+            }),
+            Algorithm::SlidingLog => State::unused(algorithm),
+        }
+    }
+}
+
+impl Entry for Slot {
+    #[inline]
+    fn fingerprint(&self) -> Fingerprint {
+        self.head.fingerprint()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LogSlot {
+    pub(super) head: Head,
+    pub(super) log: SlidingLog,
+}
+
+impl Entry for LogSlot {
+    #[inline]
+    fn fingerprint(&self) -> Fingerprint {
+        self.head.fingerprint()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::algorithm::MAX_USED;
+    use crate::clock::MAX_TIME;
+
+    #[test]
+    fn the_widest_state_shares_a_slot_with_its_head() {
+        let quota = Quota::new(&Default::default(), "1/ms".parse().unwrap());
+        let fingerprint = Fingerprint::new(u128::MAX);
+        let state = State::Sliding(SlidingCounter {
+            window: MAX_TIME / 1000 - 1,
+            current: MAX_USED,
+            previous: MAX_USED - 1,
+        });
+        let slot = Slot::pack(Head::new(fingerprint, quota, false), &state);
+        assert_eq!(slot.unpack(Algorithm::SlidingCounter), state);
+        assert_eq!(
+            (slot.fingerprint(), slot.head.quota_id(), slot.head.was_refused()),
+            (fingerprint, quota.id, false)
+        );
+    }
+}

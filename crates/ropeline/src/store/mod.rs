@@ -1,0 +1,60 @@
+//! Where counters live, and how to bring a store of your own.
+//!
+//! A store knows nothing of HTTP or policies. It is given a [`Call`]: a few [`Claim`]s, each naming one
+//! counter. It must load those counters, let [`Call::apply`] work on them and save them, all as one
+//! atomic step. The algorithms come with the call, so every store decides alike.
+//!
+//! ```
+//! use std::collections::HashMap;
+//! use std::sync::Mutex;
+//! use ropeline::store::{Call, Counter, CounterId, Reply, Store};
+//! use ropeline::{Limit, Limiter};
+//!
+//! #[derive(Default)]
+//! struct MapStore(Mutex<HashMap<CounterId, Counter>>);
+//!
+//! impl Store for MapStore {
+//!     fn run<'a>(&'a self, call: &'a Call) -> Reply<'a> {
+//!         Box::pin(async move {
+//!             let mut map = self.0.lock().unwrap();
+//!             let ids = || call.claims().iter().map(|claim| claim.counter_id());
+//!             let mut counters: Vec<_> = ids().map(|id| map.remove(&id).unwrap_or_default()).collect();
+//!             let answer = call.apply(&mut counters);
+//!             map.extend(ids().zip(counters).filter(|(_, counter)| !counter.keep_for().is_zero()));
+//!             answer
+//!         })
+//!     }
+//! }
+//!
+//! let limiter = Limiter::builder("1/min".parse::<Limit>()?).store(MapStore::default()).build();
+//! assert!(limiter.check("ada").is_allowed());
+//! assert!(!limiter.check("ada").is_allowed());
+//! # Ok::<(), ropeline::LimitError>(())
+//! ```
+
+mod call;
+mod counter;
+pub(crate) mod fallback;
+pub(crate) mod memory;
+pub(crate) mod settle;
+
+use std::any::Any;
+use std::pin::Pin;
+
+pub(crate) use call::{Action, Claims, Reading};
+pub use call::{Answer, Call, Claim, CounterId};
+pub use counter::Counter;
+
+pub use crate::error::StoreError;
+
+/// A store's answer, when it comes.
+pub type Reply<'a> = Pin<Box<dyn Future<Output = Result<Answer, StoreError>> + Send + 'a>>;
+
+/// Keeps counters. See the [module's documentation](self) for an example.
+pub trait Store: Any + Send + Sync {
+    /// Runs a call atomically, at most once.
+    ///
+    /// On an error, each rule's `on_store_error` decides. The store sets its own deadline. The blocking
+    /// methods of [`Limiter`](crate::Limiter) poll the reply on the calling thread, with no runtime.
+    fn run<'a>(&'a self, call: &'a Call) -> Reply<'a>;
+}

@@ -1,0 +1,57 @@
+//! All or nothing: which counters a call charges, and by how much.
+
+use super::{Action, Claim, Reading};
+use crate::algorithm::{Meter, State};
+
+/// Runs an action on counters that the caller holds exclusively, one state and one reading per claim.
+#[inline]
+pub(crate) fn settle(
+    action: Action,
+    claims: &[Claim],
+    now: u64,
+    states: &mut [State],
+    readings: &mut [Reading],
+) {
+    for ((claim, state), reading) in claims.iter().zip(&*states).zip(&mut *readings) {
+        reading.fitted = state.fits(claim.limit(), now, claim.cost());
+    }
+    let allowed = is_allowed(claims, readings);
+    for (index, (claim, state)) in claims.iter().zip(states).enumerate() {
+        let (limit, cost, rule) = (claim.limit(), claim.cost(), &claim.quota.rule);
+        let charge = match action {
+            Action::Adjust { at_ms } if claim.amount < 0 => {
+                state.refund(limit, now, claim.amount.unsigned_abs(), at_ms);
+                0
+            }
+            Action::Adjust { .. } => cost,
+            _ if rule.count_denied => {
+                cost.min((2 * limit.capacity).saturating_sub(state.used(limit, now).rounded_up()))
+            }
+            _ if allowed && (!rule.shadow || rule_has_room(claim, claims, readings)) => cost,
+            _ => 0,
+        };
+        readings[index].after = if action == Action::DryRun {
+            state.snapshot_if_charged(limit, now, cost, charge)
+        } else {
+            state.charge(limit, now, charge);
+            state.snapshot(limit, now, cost)
+        };
+    }
+}
+
+#[inline]
+pub(crate) fn is_allowed(claims: &[Claim], readings: &[Reading]) -> bool {
+    claims.iter().zip(readings).all(|(claim, reading)| reading.fitted || claim.quota.rule.shadow)
+}
+
+/// A shadow rule is all or nothing by itself, as it would be if it were enforced.
+fn rule_has_room(claim: &Claim, claims: &[Claim], readings: &[Reading]) -> bool {
+    claims.iter().zip(readings).all(|(other, reading)| reading.fitted || other.key != claim.key)
+}
+
+impl Default for Reading {
+    #[inline]
+    fn default() -> Self {
+        Self { fitted: false, after: State::Fixed(Default::default()) }
+    }
+}

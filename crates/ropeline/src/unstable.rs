@@ -1,0 +1,10 @@
+//! What the `ropeline` binary needs beyond the public interface. Any release may change it.
+
+pub use crate::policy::attribute::is_reserved;
+pub use crate::policy::describe::describe;
+pub use crate::policy::explain::explain;
+pub use crate::policy::normalise::parse_address;
+pub use crate::policy::shorthand::Shorthand;
+pub use crate::policy::warnings::warnings;
+pub use crate::rate::MAX_AMOUNT;
+pub use crate::text::{masked, printable};
