@@ -38,6 +38,8 @@ mod cost;
 mod decision;
 mod digest;
 mod error;
+#[cfg(feature = "http")]
+mod http;
 mod limit;
 mod limiter;
 mod policy;

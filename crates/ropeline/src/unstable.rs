@@ -8,3 +8,8 @@ pub use crate::policy::shorthand::Shorthand;
 pub use crate::policy::warnings::warnings;
 pub use crate::rate::MAX_AMOUNT;
 pub use crate::text::{masked, printable};
+
+#[cfg(feature = "http")]
+pub mod http {
+    pub use crate::http::*;
+}

@@ -1,0 +1,35 @@
+//! What every HTTP entry point shares: a request read as attributes, and a decision written as a response.
+
+mod client_address;
+mod cors;
+mod headers;
+mod request;
+mod response;
+mod target;
+#[cfg(test)]
+#[cfg(feature = "yaml")]
+mod tests;
+
+pub use headers::add_headers;
+pub use request::HttpRequest;
+pub use response::{BadRequest, error_response, json_response, refusal};
+
+use crate::store::Action;
+use crate::{Cost, Decision, Limiter};
+
+/// Reads `request` now, and returns the future that decides it.
+///
+/// # Errors
+///
+/// Ropeline and the upstream could read the request differently. Nothing has been charged.
+pub fn admit<'l>(
+    limiter: &'l Limiter,
+    request: &HttpRequest<'_>,
+    cost: &Cost,
+) -> Result<impl Future<Output = Decision> + Send + use<'l>, BadRequest> {
+    request.check_target()?;
+    // Only matching the rules shows which values are keys.
+    let claims = limiter.claims(request, cost);
+    request.check_keys()?;
+    Ok(limiter.decide(Action::Check, claims))
+}

@@ -1,0 +1,178 @@
+//! An HTTP request as attributes. Nothing is read until a rule asks for it.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::fmt;
+use std::net::IpAddr;
+
+use http::header::{COOKIE, HOST};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+
+use super::BadRequest;
+use super::client_address::{Client, forwarded_client};
+use super::target::{Target, split_at_first};
+use crate::{Attributes, Policy};
+
+static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+static X_FORWARDED_METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
+static X_FORWARDED_URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
+
+/// Supplies `ip`, `method`, `host`, `path`, `header.NAME`, `query.NAME` and `cookie.NAME`.
+pub struct HttpRequest<'a> {
+    client: Option<Client<'a>>,
+    method: &'a [u8],
+    /// The host, when something outranks the `Host` header.
+    authority: Option<&'a [u8]>,
+    target: Target<'a>,
+    headers: &'a HeaderMap,
+    is_forward_auth: bool,
+    /// The first key attribute that turned out to have differing values.
+    ambiguous_key: OnceCell<String>,
+}
+
+impl<'a> HttpRequest<'a> {
+    /// A request that arrived from `peer`. Without a peer it has no `ip`.
+    pub fn new(
+        method: &'a Method,
+        uri: &'a Uri,
+        headers: &'a HeaderMap,
+        peer: Option<IpAddr>,
+        policy: &Policy,
+    ) -> Self {
+        let client = peer.map(|peer| peer.to_canonical()).map(|peer| {
+            let forwarded = if policy.trusts(peer) { forwarded_client(headers, policy) } else { None };
+            forwarded.unwrap_or(Client::Address(peer))
+        });
+        Self {
+            client,
+            method: method.as_str().as_bytes(),
+            authority: authority(uri),
+            target: Target::new(uri.path(), uri),
+            headers,
+            is_forward_auth: false,
+            ambiguous_key: OnceCell::new(),
+        }
+    }
+
+    /// The request that a proxy asks about: the one in `X-Forwarded-Method`, `-Uri`, `-Host` and `-For`, else
+    /// the call's own. `suffix` is what follows the route in the call's path.
+    pub fn forward_auth(
+        method: &'a Method,
+        uri: &'a Uri,
+        suffix: &'a str,
+        headers: &'a HeaderMap,
+        peer: IpAddr,
+        policy: &Policy,
+    ) -> Self {
+        let forwarded = |name: &HeaderName| lines(headers.get_all(name)).find(|line| !line.is_empty());
+        // In a list of hosts, only the last is the calling proxy's own word.
+        let host = forwarded(&X_FORWARDED_HOST).and_then(|hosts| {
+            hosts.rsplit(|&byte| byte == b',').map(<[u8]>::trim_ascii).find(|host| !host.is_empty())
+        });
+        Self {
+            client: forwarded_client(headers, policy).or(Some(Client::Address(peer.to_canonical()))),
+            method: forwarded(&X_FORWARDED_METHOD).unwrap_or(method.as_str().as_bytes()),
+            authority: host.or(authority(uri)),
+            target: forwarded(&X_FORWARDED_URI).map_or_else(|| Target::new(suffix, uri), Target::parse),
+            headers,
+            is_forward_auth: true,
+            ambiguous_key: OnceCell::new(),
+        }
+    }
+
+    /// Refuses a request that leaves in doubt which resource it is for.
+    pub(super) fn check_target(&self) -> Result<(), BadRequest> {
+        if self.target.has_parent_segment() {
+            return Err(BadRequest::ParentSegment);
+        }
+        let forwarded = [&X_FORWARDED_METHOD, &X_FORWARDED_URI, &X_FORWARDED_HOST];
+        let mut names = [&HOST].into_iter().chain(forwarded.into_iter().filter(|_| self.is_forward_auth));
+        match names.find(|&name| differ(lines(self.headers.get_all(name)))) {
+            Some(name) => Err(BadRequest::DifferingRepeats(format!("header.{name}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a request that left in doubt which counter is its own. Call it after matching the rules.
+    pub(super) fn check_keys(&self) -> Result<(), BadRequest> {
+        self.ambiguous_key.get().map_or(Ok(()), |name| Err(BadRequest::DifferingRepeats(name.clone())))
+    }
+
+    fn header(&self, name: &str) -> Option<&'a [u8]> {
+        lines(self.headers.get_all(name)).find(|value| !value.is_empty())
+    }
+
+    /// Browsers repeat a cookie that is set for several paths, with the most specific first.
+    fn cookie(&self, name: &str) -> Option<&'a [u8]> {
+        lines(self.headers.get_all(COOKIE))
+            .flat_map(|line| line.split(|&byte| byte == b';'))
+            .map(|pair| split_at_first(b'=', pair))
+            .filter(|(found, _)| found.trim_ascii() == name.as_bytes())
+            .map(|(_, value)| value.trim_ascii())
+            .find(|value| !value.is_empty())
+    }
+}
+
+impl Attributes for HttpRequest<'_> {
+    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        let value = match name {
+            "ip" => match self.client? {
+                Client::Address(address) => return Some(address.to_string().into_bytes().into()),
+                Client::Name(name) => name,
+            },
+            "method" => self.method,
+            "path" => self.target.path(),
+            // HTTP/2 has no `Host` header, and switching to it must not be a way past a rule.
+            "host" | "header.host" => self.authority.or_else(|| self.header("host"))?,
+            _ => match name.split_once('.')? {
+                ("header", name) => self.header(name)?,
+                ("cookie", name) => self.cookie(name)?,
+                ("query", name) => return self.target.query_values(name).find(|value| !value.is_empty()),
+                _ => return None,
+            },
+        };
+        Some(value.into())
+    }
+
+    fn ip(&self) -> Option<IpAddr> {
+        match self.client? {
+            Client::Address(address) => Some(address),
+            Client::Name(_) => None,
+        }
+    }
+
+    fn used_as_key(&self, name: &str) {
+        let is_ambiguous = match name.split_once('.') {
+            Some(("header", name)) => differ(lines(self.headers.get_all(name))),
+            Some(("query", name)) => differ(self.target.query_values(name)),
+            _ => false,
+        };
+        if is_ambiguous {
+            self.ambiguous_key.get_or_init(|| name.to_owned());
+        }
+    }
+}
+
+/// Leaves out the headers and the query, which hold API keys.
+impl fmt::Debug for HttpRequest<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("HttpRequest"))
+            .field("client", &self.client)
+            .field("method", &String::from_utf8_lossy(self.method))
+            .field("path", &String::from_utf8_lossy(self.target.path()))
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a `Host` header would say: the host and port, without any `user@`.
+fn authority(uri: &Uri) -> Option<&[u8]> {
+    uri.authority()?.as_str().rsplit('@').next().map(str::as_bytes)
+}
+
+fn lines<'a>(values: impl IntoIterator<Item = &'a HeaderValue>) -> impl Iterator<Item = &'a [u8]> {
+    values.into_iter().map(|value| value.as_bytes().trim_ascii())
+}
+
+fn differ<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
+    values.next().is_some_and(|first| values.any(|other| other != first))
+}

@@ -1,0 +1,121 @@
+//! The answers that Ropeline writes itself: refusals and errors.
+
+use std::fmt;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use serde::{Serialize, Serializer};
+
+use super::cors;
+use super::headers::{add_limit_headers, retry_after_seconds};
+use crate::{Decision, Outcome, Policy};
+
+/// Room for a refusal, so that neither its body nor its headers grow while they are written.
+const BODY_CAPACITY: usize = 384;
+const HEADER_CAPACITY: usize = 8;
+
+/// A request that Ropeline and the upstream could read differently.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BadRequest {
+    /// The path holds a `..` segment.
+    ParentSegment,
+    /// The attribute of this name was sent several times, with different values.
+    DifferingRepeats(String),
+}
+
+impl BadRequest {
+    /// The 400 that explains it.
+    pub fn response(&self) -> Response<Bytes> {
+        error_response(StatusCode::BAD_REQUEST, "ambiguous_request", &self.to_string())
+    }
+}
+
+impl fmt::Display for BadRequest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ParentSegment => {
+                formatter.write_str("`path` holds a `..` segment. Send the resolved path.")
+            }
+            Self::DifferingRepeats(name) => {
+                write!(formatter, "`{name}` is repeated with different values. Send it once.")
+            }
+        }
+    }
+}
+
+impl std::error::Error for BadRequest {}
+
+/// The 429 or 503 for a decision that did not allow. `origin` is the request's `Origin` header.
+pub fn refusal(decision: &Decision, policy: &Policy, origin: Option<&HeaderValue>) -> Response<Bytes> {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        error: &'static str,
+        message: Advice<'a>,
+        #[serde(flatten)]
+        decision: &'a Decision,
+    }
+
+    let (status, error) = match decision.outcome() {
+        Outcome::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "rate_limiter_unavailable"),
+        _ => (StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded"),
+    };
+    let mut response = json_response(status, &Body { error, message: Advice(decision), decision });
+    let headers = response.headers_mut();
+    if let Some(seconds) = retry_after_seconds(decision) {
+        headers.insert(RETRY_AFTER, seconds.into());
+    }
+    add_limit_headers(decision, policy, headers);
+    cors::share_refusal(policy, origin, headers);
+    response
+}
+
+/// An error: `code` is for programs, `message` for people.
+pub fn error_response(status: StatusCode, code: &str, message: &str) -> Response<Bytes> {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        error: &'a str,
+        message: &'a str,
+    }
+
+    json_response(status, &Body { error: code, message })
+}
+
+/// A JSON answer that no cache may keep.
+pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response<Bytes> {
+    let mut json = Vec::with_capacity(BODY_CAPACITY);
+    if let Err(error) = serde_json::to_writer(&mut json, body) {
+        return error_response(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", &error.to_string());
+    }
+    let mut headers = HeaderMap::with_capacity(HEADER_CAPACITY);
+    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+    let mut response = Response::new(json.into());
+    *response.status_mut() = status;
+    *response.headers_mut() = headers;
+    response
+}
+
+/// What a refused caller should do next, written straight into the body.
+struct Advice<'a>(&'a Decision);
+
+impl fmt::Display for Advice<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self.0.outcome() {
+            Outcome::Unavailable => "The rate limiter is unavailable.",
+            Outcome::TooCostly => "This request costs more than the limit ever allows.",
+            _ => "Too many requests.",
+        })?;
+        match retry_after_seconds(self.0) {
+            None => formatter.write_str(" Waiting will not help."),
+            Some(1) => formatter.write_str(" Try again in 1 second."),
+            Some(seconds) => write!(formatter, " Try again in {seconds} seconds."),
+        }
+    }
+}
+
+impl Serialize for Advice<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
