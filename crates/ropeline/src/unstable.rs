@@ -4,6 +4,7 @@ pub use crate::policy::attribute::is_reserved;
 pub use crate::policy::describe::describe;
 pub use crate::policy::explain::explain;
 pub use crate::policy::normalise::parse_address;
+pub use crate::policy::reads::reads_header;
 pub use crate::policy::shorthand::Shorthand;
 pub use crate::policy::warnings::warnings;
 pub use crate::rate::MAX_AMOUNT;

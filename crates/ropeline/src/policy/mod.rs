@@ -8,6 +8,7 @@ pub(crate) mod describe;
 pub(crate) mod explain;
 pub(crate) mod key;
 pub(crate) mod normalise;
+pub(crate) mod reads;
 mod rule;
 pub(crate) mod shorthand;
 pub(crate) mod warnings;
