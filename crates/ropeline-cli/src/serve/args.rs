@@ -1,0 +1,177 @@
+//! The flags of `ropeline serve`.
+
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroUsize,
+    path::PathBuf,
+    thread,
+    time::Duration,
+};
+
+use bytesize::{ByteSize, KIB, MIB};
+use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
+
+use super::listener::Role;
+use crate::{UsageError, policy_args::PolicyArgs};
+
+// Values that can hold a secret are plain strings, checked later: clap quotes whatever it refuses.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub(super) policy: PolicyArgs,
+
+    /// Where the gateway listens
+    #[arg(long, env = "ROPELINE_LISTEN", value_name = "ADDRESS", help_heading = "Server")]
+    #[arg(default_value = "127.0.0.1:8080", value_parser = address, requires = "upstream")]
+    listen: SocketAddr,
+
+    /// Where the decision API listens, or `off`
+    #[arg(long, env = "ROPELINE_API", value_name = "ADDRESS", help_heading = "Server")]
+    #[arg(default_value = "127.0.0.1:8081", value_parser = address_or_off)]
+    api: AddressOrOff,
+
+    /// The token that callers of the API must send; required off loopback
+    #[arg(long, env = "ROPELINE_API_TOKEN", value_name = "TOKEN", help_heading = "Server")]
+    #[arg(hide_env_values = true)]
+    pub(super) api_token: Option<String>,
+
+    /// Let the API listen off loopback without a token
+    #[arg(long, env = "ROPELINE_NO_AUTH", help_heading = "Server", value_parser = BoolishValueParser::new())]
+    no_auth: bool,
+
+    /// Threads that serve requests [default: the processors this process may use]
+    #[arg(long, env = "ROPELINE_THREADS", value_name = "N", help_heading = "Server")]
+    #[arg(value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// Where the counters live
+    #[arg(long, env = "ROPELINE_STORE", help_heading = "Store")]
+    #[arg(default_value = "memory", hide_env_values = true)]
+    store: String,
+
+    /// The most memory that counters may take
+    #[arg(long, env = "ROPELINE_MAX_MEMORY", value_name = "SIZE", help_heading = "Store")]
+    #[arg(default_value = "256MiB", value_parser = |text: &str| size(text, MIB, 1 << 40))]
+    pub(super) max_memory: usize,
+
+    #[command(flatten, next_help_heading = "Gateway")]
+    pub(super) upstream: UpstreamArgs,
+
+    #[command(flatten, next_help_heading = "Limits on clients")]
+    pub(super) limits: Limits,
+}
+
+#[derive(clap::Args)]
+pub struct UpstreamArgs {
+    /// The server to forward admitted requests to, such as http://127.0.0.1:3000
+    #[arg(id = "upstream", long, env = "ROPELINE_UPSTREAM", value_name = "URL", hide_env_values = true)]
+    pub url: Option<String>,
+
+    /// How long the upstream may take to start its answer
+    #[arg(long = "upstream-timeout", env = "ROPELINE_UPSTREAM_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "60s", value_parser = timeout)]
+    pub timeout: Duration,
+
+    /// A PEM file of certificates to trust, besides the system's, for an https upstream
+    #[arg(long = "upstream-ca", env = "ROPELINE_UPSTREAM_CA", value_name = "FILE", requires = "upstream")]
+    pub ca: Option<PathBuf>,
+
+    /// Speak HTTP/2 to an http upstream, as gRPC needs
+    #[arg(long = "upstream-h2c", env = "ROPELINE_UPSTREAM_H2C", value_parser = BoolishValueParser::new())]
+    pub h2c: bool,
+
+    /// Whose name the Host header carries [default: client for http, upstream for https]
+    #[arg(long = "upstream-host", env = "ROPELINE_UPSTREAM_HOST", value_name = "WHOSE", ignore_case = true)]
+    pub host: Option<HostHeader>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum HostHeader {
+    Client,
+    Upstream,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Limits {
+    /// Open connections, for each listener
+    #[arg(long, env = "ROPELINE_MAX_CONNECTIONS", value_name = "N")]
+    #[arg(default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
+    pub max_connections: u32,
+
+    /// Requests waiting for their turn in leaky buckets, all together
+    #[arg(long, env = "ROPELINE_MAX_QUEUED", value_name = "N")]
+    #[arg(default_value_t = 5_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
+    pub max_queued: u32,
+
+    /// The size of a request's line and headers
+    #[arg(long, env = "ROPELINE_MAX_HEADER_SIZE", value_name = "SIZE")]
+    #[arg(default_value = "64KiB", value_parser = |text: &str| size(text, KIB, 256 * KIB))]
+    pub max_header_size: usize,
+
+    /// How long a client may take to send a request's headers
+    #[arg(long, env = "ROPELINE_HEADER_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "10s", value_parser = timeout)]
+    pub header_timeout: Duration,
+
+    /// How long a client may pause between requests, in an upload or in a download
+    #[arg(long, env = "ROPELINE_IDLE_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "75s", value_parser = timeout)]
+    pub idle_timeout: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct AddressOrOff(Option<SocketAddr>);
+
+impl Args {
+    /// Refuses flags that make no sense, or are unsafe, together.
+    pub(super) fn check(&self) -> Result<(), UsageError> {
+        let exposed = self.api.0.is_some_and(|api| !api.ip().to_canonical().is_loopback());
+        let fits_a_header = |token: &str| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
+        let mistake = if !self.store.eq_ignore_ascii_case("memory") {
+            "--store must be `memory`"
+        } else if self.listeners().next().is_none() {
+            "nothing to serve with `--api off`: add --upstream URL"
+        } else if self.api_token.as_deref().is_some_and(|token| !fits_a_header(token)) {
+            "--api-token must be one or more ASCII letters, digits or signs, with no space or line break"
+        } else if exposed && self.api_token.is_none() && !self.no_auth {
+            "--api is not on loopback, so anyone who reaches it could spend or refund any quota: \
+             set --api-token, or pass --no-auth if the network is trusted"
+        } else {
+            return Ok(());
+        };
+        Err(UsageError(mistake.into()))
+    }
+
+    pub(super) fn listeners(&self) -> impl Iterator<Item = (Role, SocketAddr)> {
+        let gateway = self.upstream.url.is_some().then_some((Role::Gateway, self.listen));
+        gateway.into_iter().chain(self.api.0.map(|address| (Role::Api, address)))
+    }
+
+    pub(super) fn threads(&self) -> usize {
+        self.threads.map_or_else(|| thread::available_parallelism().map_or(1, NonZeroUsize::get), usize::from)
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or("write an address and a port, such as 127.0.0.1:8080, or 0.0.0.0:8080 for every interface")
+}
+
+fn address_or_off(text: &str) -> Result<AddressOrOff, &'static str> {
+    Ok(AddressOrOff(if text.eq_ignore_ascii_case("off") { None } else { Some(address(text)?) }))
+}
+
+fn size(text: &str, least: u64, most: u64) -> Result<usize, String> {
+    let bytes = text.parse::<ByteSize>().ok().map(|size| size.as_u64());
+    bytes
+        .filter(|bytes| (least..=most).contains(bytes))
+        .and_then(|bytes| usize::try_from(bytes).ok())
+        .ok_or_else(|| format!("write a size with its unit, from {} to {}", ByteSize(least), ByteSize(most)))
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(&text.to_ascii_lowercase())
+        .ok()
+        .filter(|time| (Duration::from_millis(1)..=Duration::from_hours(24)).contains(time))
+        .ok_or("write a time with its unit, from 1ms to 24h, such as 30s")
+}

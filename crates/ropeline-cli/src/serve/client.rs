@@ -1,0 +1,204 @@
+//! A client's socket, and a record of what the server is waiting for on it.
+//!
+//! Requests only write to the record. One timer per connection reads it now and then, which costs less
+//! than a timer per request and treats both versions of HTTP alike.
+
+use std::{
+    io::{self, IoSlice},
+    net::IpAddr,
+    pin::{Pin, pin},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use http::HeaderValue;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, Interest, ReadBuf},
+    net::TcpStream,
+    sync::OwnedSemaphorePermit,
+    time::{Instant, sleep_until},
+};
+
+use super::args::Limits;
+
+pub struct Client {
+    address: IpAddr,
+    address_as_header: HeaderValue,
+    // Only one thread ever takes this lock: it is here because hyper upgrades only sockets that are `Send`.
+    state: Mutex<State>,
+    _place: OwnedSemaphorePermit,
+}
+
+struct State {
+    stream: TcpStream,
+    open_requests: u32,
+    /// Nothing while a request is open, because the next move is then the server's.
+    awaited: Option<(Awaited, Instant)>,
+    unable_to_write_since: Option<Instant>,
+}
+
+/// What the client has yet to do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Awaited {
+    FirstHeaders,
+    NextRequest,
+    RestOfHeaders,
+    Reading,
+}
+
+impl Client {
+    pub fn new(stream: TcpStream, address: IpAddr, place: OwnedSemaphorePermit) -> io::Result<Arc<Self>> {
+        let address = address.to_canonical();
+        let awaited = Some((Awaited::FirstHeaders, Instant::now()));
+        Ok(Arc::new(Self {
+            address,
+            address_as_header: HeaderValue::try_from(address.to_string()).map_err(io::Error::other)?,
+            state: Mutex::new(State { stream, open_requests: 0, awaited, unable_to_write_since: None }),
+            _place: place,
+        }))
+    }
+
+    pub fn address(&self) -> IpAddr {
+        self.address
+    }
+
+    pub fn address_as_header(&self) -> &HeaderValue {
+        &self.address_as_header
+    }
+
+    pub fn socket(self: &Arc<Self>) -> Socket {
+        Socket(Arc::clone(self))
+    }
+
+    pub fn open_request(self: &Arc<Self>) -> OpenRequest {
+        let mut state = self.state();
+        state.open_requests += 1;
+        state.awaited = None;
+        OpenRequest(Arc::clone(self))
+    }
+
+    /// Whether the client has closed its end. hyper cannot tell while a body lies unread before the end.
+    pub fn has_left(&self) -> bool {
+        let state = self.state();
+        let readiness = pin!(tokio::task::unconstrained(state.stream.ready(Interest::READABLE)));
+        match readiness.poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(ready)) => ready.is_read_closed(),
+            Poll::Ready(Err(_)) => true,
+            Poll::Pending => false,
+        }
+    }
+
+    /// Completes once the client has kept the server waiting for too long, and says for what.
+    pub async fn overdue(&self, limits: Limits) -> Awaited {
+        // A wait that starts later cannot end sooner than this.
+        let look_again = limits.header_timeout.min(limits.idle_timeout);
+        loop {
+            let now = Instant::now();
+            let wake = match self.deadline(limits) {
+                Some((deadline, awaited)) if deadline <= now => return awaited,
+                Some((deadline, _)) => deadline.min(now + look_again),
+                None => now + look_again,
+            };
+            sleep_until(wake).await;
+        }
+    }
+
+    fn deadline(&self, limits: Limits) -> Option<(Instant, Awaited)> {
+        let state = self.state();
+        let unread = state.unable_to_write_since.map(|since| (Awaited::Reading, since));
+        let (awaited, since) = unread.or(state.awaited)?;
+        Some((since + awaited.allowance(limits), awaited))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Awaited {
+    fn allowance(self, limits: Limits) -> Duration {
+        match self {
+            Self::FirstHeaders | Self::RestOfHeaders => limits.header_timeout,
+            Self::NextRequest | Self::Reading => limits.idle_timeout,
+        }
+    }
+}
+
+impl State {
+    fn note_write(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if written.is_pending() {
+            self.unable_to_write_since.get_or_insert_with(Instant::now);
+        } else {
+            self.unable_to_write_since = None;
+            // hyper closes a request once it has buffered the last bytes, so this is still its answer.
+            if let Some((Awaited::NextRequest | Awaited::RestOfHeaders, _)) = self.awaited {
+                self.awaited = Some((Awaited::NextRequest, Instant::now()));
+            }
+        }
+        written
+    }
+}
+
+/// Lives from a request's headers to the end of its answer.
+pub struct OpenRequest(Arc<Client>);
+
+impl OpenRequest {
+    pub fn client(&self) -> &Arc<Client> {
+        &self.0
+    }
+}
+
+impl Drop for OpenRequest {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        state.open_requests -= 1;
+        if state.open_requests == 0 {
+            state.awaited = Some((Awaited::NextRequest, Instant::now()));
+        }
+    }
+}
+
+/// Reads from and writes to a [`Client`], keeping its record. It holds the client's place, even in a tunnel.
+pub struct Socket(Arc<Client>);
+
+impl AsyncRead for Socket {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let mut state = self.0.state();
+        let read = Pin::new(&mut state.stream).poll_read(cx, buf);
+        if let (Poll::Ready(_), Some((Awaited::NextRequest, _))) = (&read, state.awaited) {
+            state.awaited = Some((Awaited::RestOfHeaders, Instant::now()));
+        }
+        read
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        let mut state = self.0.state();
+        let written = Pin::new(&mut state.stream).poll_write(cx, buf);
+        state.note_write(written)
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let mut state = self.0.state();
+        let written = Pin::new(&mut state.stream).poll_write_vectored(cx, bufs);
+        state.note_write(written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0.state().stream).poll_shutdown(cx)
+    }
+}

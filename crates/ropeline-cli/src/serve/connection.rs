@@ -1,0 +1,128 @@
+//! Speaks HTTP/1.1 or HTTP/2 on one connection, until the client leaves or outstays a limit.
+
+use std::{
+    convert::Infallible,
+    io::{self, Cursor},
+    pin::pin,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
+
+use http::StatusCode;
+use hyper::{
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use ropeline::unstable::http::error_response;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    select,
+    time::timeout,
+};
+
+use super::{
+    args::Limits,
+    body::Guarded,
+    client::{Awaited, Client},
+    listener::{Accepted, Role},
+    worker::{ThisThread, Worker},
+};
+
+/// How every HTTP/2 connection begins, and no HTTP/1.1 request.
+const HTTP2_START: [u8; 4] = *b"PRI ";
+
+/// Requests at once on one HTTP/2 connection, in or out.
+pub const HTTP2_STREAMS: u32 = 100;
+
+/// The unread bytes that one HTTP/2 stream may leave with us.
+pub const HTTP2_STREAM_WINDOW: u32 = 256 << 10;
+
+/// The same for a client's whole connection: enough that a few held uploads do not stall its others.
+const HTTP2_CLIENT_WINDOW: u32 = 16 * HTTP2_STREAM_WINDOW;
+
+/// The time given to a connection that is only being told to go.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// An error here is a client that left or did not speak HTTP, which is no news for the log.
+pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
+    let Accepted { stream, peer, role, place } = accepted;
+    let client = Client::new(TcpStream::from_std(stream)?, peer.ip(), place)?;
+    let limits = match role {
+        Role::Overflow => Limits { header_timeout: FAREWELL, idle_timeout: FAREWELL, ..worker.limits() },
+        _ => worker.limits(),
+    };
+    let mut overdue = pin!(client.overdue(limits));
+
+    let (mut socket, mut start) = (client.socket(), [0; HTTP2_START.len()]);
+    select! {
+        biased;
+        read = socket.read_exact(&mut start) => read?,
+        _ = &mut overdue => return Ok(()),
+    };
+    let io = TokioIo::new(tokio::io::join(Cursor::new(start).chain(socket), client.socket()));
+
+    let service = service_fn(|request| {
+        let (worker, open) = (Rc::clone(&worker), client.open_request());
+        async move {
+            let response = worker.answer(role, request, open.client()).await;
+            Ok::<_, Infallible>(response.map(|body| Guarded::new(body, open)))
+        }
+    });
+
+    if start == HTTP2_START {
+        let mut connection = Box::pin(http2_settings(limits).serve_connection(io, service));
+        select! {
+            biased;
+            done = &mut connection => return done.map_err(io::Error::other),
+            _ = overdue => connection.as_mut().graceful_shutdown(),
+        }
+        // A request may have crossed the GOAWAY; it is still served.
+        select! {
+            biased;
+            done = connection => done.map_err(io::Error::other),
+            () = gone_quiet(&client, limits) => Ok(()),
+        }
+    } else {
+        let mut settings = http1::Builder::new();
+        settings.max_header_size(limits.max_header_size).header_read_timeout(None);
+        select! {
+            biased;
+            done = settings.serve_connection(io, service).with_upgrades() => done.map_err(io::Error::other),
+            awaited = overdue => match awaited {
+                Awaited::FirstHeaders | Awaited::RestOfHeaders => say_too_slow(&client, limits).await,
+                Awaited::NextRequest | Awaited::Reading => Ok(()),
+            },
+        }
+    }
+}
+
+fn http2_settings(limits: Limits) -> http2::Builder<ThisThread> {
+    let mut settings = http2::Builder::new(ThisThread);
+    settings
+        .max_concurrent_streams(HTTP2_STREAMS)
+        .initial_stream_window_size(HTTP2_STREAM_WINDOW)
+        .initial_connection_window_size(HTTP2_CLIENT_WINDOW)
+        .max_header_list_size(u32::try_from(limits.max_header_size).unwrap_or(u32::MAX));
+    settings
+}
+
+async fn gone_quiet(client: &Client, limits: Limits) {
+    tokio::time::sleep(FAREWELL).await;
+    client.overdue(Limits { header_timeout: FAREWELL, ..limits }).await;
+}
+
+/// hyper has no request to answer yet, so this 408 is written by hand.
+async fn say_too_slow(client: &Arc<Client>, limits: Limits) -> io::Result<()> {
+    let allowance = humantime::format_duration(limits.header_timeout);
+    let message = format!("The request's headers did not arrive within {allowance}.");
+    let body = error_response(StatusCode::REQUEST_TIMEOUT, "request_timeout", &message).into_body();
+    let head = format!(
+        "HTTP/1.1 408 Request Timeout\r\nconnection: close\r\n\
+         content-type: application/json\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
+    timeout(FAREWELL, client.socket().write_all(&[head.as_bytes(), &body].concat())).await?
+}

@@ -1,0 +1,77 @@
+//! Why an admitted request got no answer from the upstream, and what the client and the log are told.
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use ropeline::unstable::http::error_response;
+
+use crate::serve::{queue::QueueFull, quiet_log::QuietLog};
+
+static LOG: QuietLog = QuietLog::new();
+
+pub enum Failure {
+    QueueFull(QueueFull),
+    ClientLeft,
+    UploadBroke,
+    UploadStalled,
+    BadTarget,
+    Unreachable(anyhow::Error),
+    ConnectTimedOut,
+    NoAnswer(hyper::Error),
+    AnswerTimedOut,
+    UnaskedUpgrade,
+}
+
+impl Failure {
+    /// Logs what is the upstream's fault. The client learns nothing of the upstream's address or errors.
+    pub fn report(self) -> Response<Bytes> {
+        match self {
+            Self::QueueFull(full) => full.response(),
+            Self::ClientLeft => {
+                bad_request("The connection was closed while the request waited for its turn.")
+            }
+            Self::UploadBroke => bad_request("The request's body is incomplete or malformed."),
+            Self::BadTarget => bad_request("The request's host or path cannot be forwarded."),
+            Self::UploadStalled => error_response(
+                StatusCode::REQUEST_TIMEOUT,
+                "request_timeout",
+                "The request's body stopped arriving.",
+            ),
+            Self::Unreachable(error) => {
+                LOG.warn(format_args!("cannot connect to the upstream: {error:#}"));
+                bad_gateway("The upstream server cannot be reached.")
+            }
+            Self::NoAnswer(error) => {
+                LOG.warn(format_args!("no answer from the upstream: {:#}", anyhow::Error::new(error)));
+                bad_gateway("The upstream server gave no valid answer.")
+            }
+            Self::UnaskedUpgrade => {
+                LOG.warn(format_args!("the upstream switched protocols without being asked to"));
+                bad_gateway("The upstream server gave no valid answer.")
+            }
+            Self::ConnectTimedOut => {
+                LOG.warn(format_args!("cannot connect to the upstream: timed out"));
+                gateway_timeout()
+            }
+            Self::AnswerTimedOut => {
+                LOG.warn(format_args!("no answer from the upstream within --upstream-timeout"));
+                gateway_timeout()
+            }
+        }
+    }
+}
+
+fn bad_request(message: &str) -> Response<Bytes> {
+    error_response(StatusCode::BAD_REQUEST, "bad_request", message)
+}
+
+fn bad_gateway(message: &str) -> Response<Bytes> {
+    error_response(StatusCode::BAD_GATEWAY, "bad_gateway", message)
+}
+
+fn gateway_timeout() -> Response<Bytes> {
+    error_response(
+        StatusCode::GATEWAY_TIMEOUT,
+        "gateway_timeout",
+        "The upstream server did not answer in time.",
+    )
+}

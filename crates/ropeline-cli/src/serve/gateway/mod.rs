@@ -1,0 +1,123 @@
+//! The reverse proxy: decide, hold for the delay, forward.
+
+mod failure;
+mod headers;
+mod pool;
+mod send;
+mod sender;
+mod tunnel;
+mod upload;
+mod upstream;
+
+use std::{rc::Rc, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, Version, header::ORIGIN};
+use hyper::body::{Body, Incoming};
+use ropeline::{
+    Cost, Limiter, Policy,
+    unstable::http::{HttpRequest, add_headers, admit, error_response, refusal},
+};
+
+pub use self::upstream::Upstream;
+use self::{
+    failure::Failure,
+    pool::{Lease, Pool},
+    tunnel::Tunnel,
+};
+use super::{body::Guarded, client::Client, queue::Queue};
+
+/// The upstream's body on its way to the client. Its connection returns to the pool when it ends.
+pub type Download = Guarded<Incoming, Lease>;
+
+/// One worker's gateway.
+pub struct Gateway {
+    upstream: Arc<Upstream>,
+    pool: Rc<Pool>,
+    longest_upload_pause: Duration,
+}
+
+impl Gateway {
+    pub fn new(upstream: Arc<Upstream>, longest_upload_pause: Duration) -> Self {
+        Self { upstream, pool: Pool::new(), longest_upload_pause }
+    }
+
+    /// Returns the upstream's answer or, as the error, the gateway's own.
+    pub async fn handle(
+        &self,
+        limiter: &Limiter,
+        queue: &Queue,
+        request: Request<Incoming>,
+        client: &Client,
+    ) -> Result<Response<Download>, Response<Bytes>> {
+        if let Some(refusal) = unsupported(&request) {
+            return Err(refusal);
+        }
+        let policy = limiter.policy();
+        let decision = {
+            let peer = Some(client.address());
+            let attributes =
+                HttpRequest::new(request.method(), request.uri(), request.headers(), peer, policy);
+            admit(limiter, &attributes, &Cost::default()).map_err(|bad| bad.response())?
+        }
+        .await;
+        if !decision.is_allowed() {
+            return Err(refusal(&decision, policy, request.headers().get(ORIGIN)));
+        }
+
+        let origin = request.headers().get(ORIGIN).cloned();
+        let mut answer = match wait_for_turn(queue, decision.delay(), client).await {
+            Ok(()) => self.forward(request, client, policy).await,
+            Err(failure) => Err(failure),
+        }
+        .map_err(Failure::report);
+        let headers = match &mut answer {
+            Ok(forwarded) => forwarded.headers_mut(),
+            Err(own_answer) => own_answer.headers_mut(),
+        };
+        add_headers(&decision, policy, origin.as_ref(), headers);
+        answer
+    }
+
+    async fn forward(
+        &self,
+        mut request: Request<Incoming>,
+        client: &Client,
+        policy: &Policy,
+    ) -> Result<Response<Download>, Failure> {
+        let tunnel = Tunnel::asked_for(&mut request);
+        let (mut head, body) = request.into_parts();
+        headers::prepare_request(&mut head, body.size_hint().exact(), client, policy, &self.upstream);
+        if tunnel.is_some() {
+            tunnel::announce(&mut head.headers);
+        }
+
+        let (mut response, lease) = self.send(head, body).await?;
+        headers::prepare_response(response.headers_mut());
+        *response.version_mut() = Version::HTTP_11;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            tunnel.ok_or(Failure::UnaskedUpgrade)?.open(&mut response);
+        }
+        Ok(response.map(|body| Guarded::new(body, lease)))
+    }
+}
+
+async fn wait_for_turn(queue: &Queue, delay: Duration, client: &Client) -> Result<(), Failure> {
+    queue.hold(delay).await.map_err(Failure::QueueFull)?;
+    if !delay.is_zero() && client.has_left() { Err(Failure::ClientLeft) } else { Ok(()) }
+}
+
+/// The refusal of a request that could not be forwarded faithfully. It comes before any charge.
+fn unsupported(request: &Request<Incoming>) -> Option<Response<Bytes>> {
+    let is_path = request.uri().path().starts_with('/');
+    let message = if request.method() == Method::CONNECT {
+        "The gateway does not support CONNECT."
+    } else if !is_path && (request.method() != Method::OPTIONS || request.uri() != "*") {
+        return Some(error_response(StatusCode::BAD_REQUEST, "bad_request", "The path must start with /."));
+    } else if headers::has_unknown_transfer_coding(request.headers()) {
+        "The only Transfer-Encoding that the gateway supports is chunked."
+    } else {
+        return None;
+    };
+    Some(error_response(StatusCode::NOT_IMPLEMENTED, "not_implemented", message))
+}

@@ -1,0 +1,111 @@
+//! The sending end of a connection to the upstream, in either version of HTTP.
+
+use std::{cell::Cell, future::poll_fn, pin::Pin, rc::Rc};
+
+use http::{Request, Response};
+use hyper::{
+    body::Incoming,
+    client::conn::{TrySendError, http1, http2},
+};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::spawn_local,
+};
+
+use super::upload::Upload;
+use crate::serve::{
+    connection::{HTTP2_STREAM_WINDOW, HTTP2_STREAMS},
+    worker::ThisThread,
+};
+
+const LARGEST_HTTP2_HEAD: u32 = 256 << 10;
+
+/// The versions of HTTP that a request can travel over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Versions {
+    Any,
+    /// An upgrade takes over a whole connection.
+    Http1Only,
+}
+
+pub type SendError = TrySendError<Request<Upload>>;
+
+pub enum Sender {
+    Http1(http1::SendRequest<Upload>),
+    Http2(Multiplexed),
+}
+
+impl Sender {
+    /// Starts HTTP on `stream`, and a task that drives it for as long as it is open.
+    pub async fn handshake<S>(stream: S, http2: bool) -> anyhow::Result<Self>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        if !http2 {
+            let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+            spawn_local(connection.with_upgrades());
+            return Ok(Self::Http1(sender));
+        }
+        // Every stream can fill its window at once, so that a slow client holds up nobody else.
+        let (sender, mut connection) = http2::Builder::new(ThisThread)
+            .initial_stream_window_size(HTTP2_STREAM_WINDOW)
+            .initial_connection_window_size(HTTP2_STREAM_WINDOW * HTTP2_STREAMS)
+            .max_header_list_size(LARGEST_HTTP2_HEAD)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        let most_streams = Rc::new(Cell::new(HTTP2_STREAMS as usize));
+        let published = Rc::downgrade(&most_streams);
+        spawn_local(poll_fn(move |cx| {
+            if let Some(most_streams) = published.upgrade() {
+                most_streams.set(connection.current_max_send_streams().min(HTTP2_STREAMS as usize));
+            }
+            Pin::new(&mut connection).poll(cx)
+        }));
+        Ok(Self::Http2(Multiplexed { sender, most_streams }))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.is_ready(),
+            Self::Http2(connection) => connection.has_room(),
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.is_closed(),
+            Self::Http2(connection) => connection.is_closed(),
+        }
+    }
+
+    /// Fails with the request itself if none of it was written.
+    pub async fn send(&mut self, request: Request<Upload>) -> Result<Response<Incoming>, SendError> {
+        match self {
+            Self::Http1(sender) => sender.try_send_request(request).await,
+            Self::Http2(connection) => connection.sender.try_send_request(request).await,
+        }
+    }
+}
+
+/// An HTTP/2 connection. The pool keeps one clone, and each open stream another.
+#[derive(Clone)]
+pub struct Multiplexed {
+    sender: http2::SendRequest<Upload>,
+    most_streams: Rc<Cell<usize>>,
+}
+
+impl Multiplexed {
+    pub fn has_room(&self) -> bool {
+        let open_streams = Rc::strong_count(&self.most_streams) - 1;
+        open_streams < self.most_streams.get() && !self.is_closed()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.most_streams, &other.most_streams)
+    }
+}

@@ -1,0 +1,42 @@
+//! WebSockets: one request as far as limits go, and then bytes copied both ways.
+
+use http::{
+    HeaderMap, HeaderValue, Method, Request, Response,
+    header::{CONNECTION, UPGRADE},
+};
+use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use tokio::{io::copy_bidirectional, task::spawn_local};
+
+use super::headers::lists;
+
+pub struct Tunnel {
+    client: OnUpgrade,
+}
+
+impl Tunnel {
+    /// No other upgrade is passed on: a tunnel to `h2c` would carry requests past the limiter.
+    pub fn asked_for(request: &mut Request<Incoming>) -> Option<Self> {
+        let client = request.extensions_mut().remove::<OnUpgrade>()?;
+        let headers = request.headers();
+        let is_websocket = lists(headers, &UPGRADE, "websocket") && lists(headers, &CONNECTION, "upgrade");
+        (is_websocket && request.method() == Method::GET).then_some(Self { client })
+    }
+
+    /// Joins the two sockets, once the upstream's 101 has reached the client.
+    pub fn open(self, response: &mut Response<Incoming>) {
+        announce(response.headers_mut());
+        let upstream = hyper::upgrade::on(response);
+        spawn_local(async move {
+            if let Ok((client, upstream)) = tokio::try_join!(self.client, upstream) {
+                // However it ends, both sides learn of it when their sockets close.
+                let _ = copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(upstream)).await;
+            }
+        });
+    }
+}
+
+pub fn announce(headers: &mut HeaderMap) {
+    headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+}

@@ -1,0 +1,180 @@
+//! Where the upstream is, and how to open a connection to it.
+
+use std::{fmt, path::Path, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use http::{
+    HeaderValue, Request, Uri,
+    header::HOST,
+    uri::{Authority, PathAndQuery, Scheme},
+};
+use tokio::net::TcpStream;
+use tokio_rustls::{
+    TlsConnector,
+    rustls::{
+        ClientConfig, RootCertStore,
+        crypto::ring,
+        pki_types::{CertificateDer, ServerName, pem::PemObject},
+    },
+};
+
+use super::{
+    sender::{Sender, Versions},
+    upload::Upload,
+};
+use crate::{
+    UsageError,
+    serve::args::{HostHeader, UpstreamArgs},
+};
+
+pub struct Upstream {
+    scheme: Scheme,
+    authority: Authority,
+    /// Empty, or a path with no slash at its end.
+    base_path: String,
+    own_host: HeaderValue,
+    host_header: HostHeader,
+    transport: Transport,
+    pub timeout: Duration,
+}
+
+enum Transport {
+    Plain { http2: bool },
+    Tls { name: ServerName<'static>, config: Arc<ClientConfig> },
+}
+
+impl Upstream {
+    pub fn from_args(args: &UpstreamArgs) -> Result<Option<Self>, UsageError> {
+        let upstream = args.url.as_deref().map(|url| Self::new(url, args)).transpose();
+        upstream.map_err(|error| UsageError(format!("{error:#}")))
+    }
+
+    // No message quotes the URL, which may hold a password.
+    fn new(url: &str, args: &UpstreamArgs) -> anyhow::Result<Self> {
+        const EXPECTED: &str =
+            "--upstream must be a URL such as http://127.0.0.1:3000 or https://example.com/v1";
+        let url: Uri = url.trim().parse().ok().context(EXPECTED)?;
+        let scheme = url.scheme().filter(|s| [Scheme::HTTP, Scheme::HTTPS].contains(s)).context(EXPECTED)?;
+        let authority = url.authority().filter(|authority| !authority.host().is_empty()).context(EXPECTED)?;
+        anyhow::ensure!(!authority.as_str().contains('@'), "--upstream cannot hold a user name or password");
+        anyhow::ensure!(url.query().is_none(), "--upstream cannot hold a query");
+        anyhow::ensure!(
+            authority.port().is_some() || authority.as_str() == authority.host(),
+            "the port in --upstream must be a number up to 65535"
+        );
+
+        let (transport, usual_host) = if *scheme == Scheme::HTTPS {
+            anyhow::ensure!(!args.h2c, "--upstream-h2c is for http; https agrees on HTTP/2 by itself");
+            let name = ServerName::try_from(bare_host(authority).to_owned()).ok().context(EXPECTED)?;
+            (Transport::Tls { name, config: Arc::new(tls_config(args.ca.as_deref())?) }, HostHeader::Upstream)
+        } else {
+            anyhow::ensure!(args.ca.is_none(), "--upstream-ca needs an --upstream that starts with https://");
+            (Transport::Plain { http2: args.h2c }, HostHeader::Client)
+        };
+        Ok(Self {
+            scheme: scheme.clone(),
+            authority: authority.clone(),
+            base_path: url.path().trim_end_matches('/').to_owned(),
+            own_host: authority.as_str().parse()?,
+            host_header: args.host.unwrap_or(usual_host),
+            transport,
+            timeout: args.timeout,
+        })
+    }
+
+    pub fn host_header(&self, asked_for: Option<HeaderValue>) -> HeaderValue {
+        asked_for.filter(|_| self.host_header == HostHeader::Client).unwrap_or_else(|| self.own_host.clone())
+    }
+
+    /// The client's path and query, untouched, after the base path.
+    pub fn target(&self, uri: Uri) -> http::Result<Uri> {
+        let target = uri.into_parts().path_and_query.unwrap_or_else(|| PathAndQuery::from_static("/"));
+        if self.base_path.is_empty() || target == "*" {
+            return Ok(target.into());
+        }
+        let (path, query) = (target.path(), target.query());
+        let parts = [self.base_path.as_str(), path, query.map_or("", |_| "?"), query.unwrap_or("")];
+        Ok(parts.concat().try_into()?)
+    }
+
+    /// Puts the host where `sender` needs it: in the target for HTTP/2, in a header for HTTP/1.1.
+    pub fn address(&self, request: &mut Request<Upload>, sender: &Sender) -> http::Result<()> {
+        let host_is_in_target = request.uri().authority().is_some();
+        if host_is_in_target == matches!(sender, Sender::Http2(_)) {
+            return Ok(());
+        }
+        let mut target = std::mem::take(request.uri_mut()).into_parts();
+        if let Some(authority) = target.authority.take() {
+            target.scheme = None;
+            request.headers_mut().insert(HOST, authority.as_str().try_into()?);
+        } else {
+            target.scheme = Some(self.scheme.clone());
+            target.authority = Some(match request.headers_mut().remove(HOST) {
+                Some(host) if host != self.own_host => host.as_bytes().try_into()?,
+                _ => self.authority.clone(),
+            });
+        }
+        *request.uri_mut() = target.try_into()?;
+        Ok(())
+    }
+
+    pub async fn connect(&self, versions: Versions) -> anyhow::Result<Sender> {
+        let usual_port = if self.scheme == Scheme::HTTPS { 443 } else { 80 };
+        let port = self.authority.port_u16().unwrap_or(usual_port);
+        let stream = TcpStream::connect((bare_host(&self.authority), port)).await?;
+        stream.set_nodelay(true)?;
+        match &self.transport {
+            Transport::Plain { http2 } => {
+                Sender::handshake(stream, *http2 && versions == Versions::Any).await
+            }
+            Transport::Tls { name, config } => {
+                let mut protocols = vec![b"http/1.1".to_vec()];
+                if versions == Versions::Any {
+                    protocols.insert(0, b"h2".to_vec());
+                }
+                let connector = TlsConnector::from(Arc::clone(config));
+                let stream = connector.with_alpn(protocols).connect(name.clone(), stream).await?;
+                let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+                Sender::handshake(stream, http2).await
+            }
+        }
+    }
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}{}", self.scheme, self.authority, self.base_path)
+    }
+}
+
+/// The host without the brackets of an IPv6 address.
+fn bare_host(authority: &Authority) -> &str {
+    authority.host().trim_matches(['[', ']'])
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+fn tls_config(extra_roots: Option<&Path>) -> anyhow::Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    if let Some(file) = extra_roots {
+        add_roots(&mut roots, file)
+            .with_context(|| format!("cannot use --upstream-ca {}", file.display()))?;
+    }
+    anyhow::ensure!(
+        !roots.is_empty(),
+        "this system has no root certificates: install them, or pass --upstream-ca"
+    );
+    Ok(ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth())
+}
+
+fn add_roots(roots: &mut RootCertStore, file: &Path) -> anyhow::Result<()> {
+    let before = roots.len();
+    for certificate in CertificateDer::pem_file_iter(file)? {
+        roots.add(certificate?)?;
+    }
+    anyhow::ensure!(roots.len() > before, "it holds no PEM certificate");
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! A thread with its own event loop and upstream connections. Nothing it serves moves to another thread.
+
+use std::{io, rc::Rc, sync::Arc, thread};
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, header::CONNECTION};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use ropeline::Limiter;
+use tokio::{
+    runtime::{Builder, LocalOptions, LocalRuntime},
+    sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    task::spawn_local,
+};
+
+use super::{
+    api::Api,
+    args::Limits,
+    body::try_again_soon,
+    client::Client,
+    connection,
+    gateway::{Download, Gateway, Upstream},
+    listener::{Accepted, Role},
+    queue::Queue,
+};
+
+/// Every connection in it holds one of a listener's places, which is what bounds it.
+pub type Inbox = UnboundedSender<Accepted>;
+
+/// What all workers have in common.
+pub struct Shared {
+    pub limiter: Limiter,
+    pub api: Api,
+    pub queue: Queue,
+    pub upstream: Option<Arc<Upstream>>,
+    pub limits: Limits,
+}
+
+pub struct Worker {
+    shared: Arc<Shared>,
+    /// This thread's handle, which each request borrows once, so that none touches a shared count.
+    limiter: Limiter,
+    gateway: Option<Gateway>,
+}
+
+impl Worker {
+    pub fn limits(&self) -> Limits {
+        self.shared.limits
+    }
+
+    pub async fn answer(
+        &self,
+        role: Role,
+        request: Request<Incoming>,
+        client: &Client,
+    ) -> Response<Either<Full<Bytes>, Download>> {
+        let (limiter, queue) = (&self.limiter, &self.shared.queue);
+        let own_answer = match (role, &self.gateway) {
+            (Role::Gateway, Some(gateway)) => match gateway.handle(limiter, queue, request, client).await {
+                Ok(forwarded) => return forwarded.map(Either::Right),
+                Err(own_answer) => own_answer,
+            },
+            (Role::Api, _) => self.shared.api.handle(limiter, queue, request, client.address()).await,
+            (Role::Overflow, _) | (Role::Gateway, None) => too_many_connections(),
+        };
+        own_answer.map(|body| Either::Left(Full::new(body)))
+    }
+}
+
+fn too_many_connections() -> Response<Bytes> {
+    let mut response = try_again_soon("too_many_connections", "The server has too many open connections.");
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response
+}
+
+pub fn runtime() -> io::Result<LocalRuntime> {
+    Builder::new_current_thread().enable_all().build_local(LocalOptions::default())
+}
+
+/// Starts a worker on a new thread, and returns once it is able to work.
+pub fn spawn(number: usize, shared: Arc<Shared>) -> io::Result<Inbox> {
+    let (inbox, connections) = mpsc::unbounded_channel();
+    let (report_failure, failure) = std::sync::mpsc::channel();
+    thread::Builder::new().name(format!("worker-{number}")).spawn(move || match runtime() {
+        Ok(runtime) => {
+            drop(report_failure);
+            runtime.block_on(work(shared, connections));
+        }
+        Err(error) => drop(report_failure.send(error)),
+    })?;
+    failure.recv().map_or(Ok(inbox), Err)
+}
+
+/// Serves the connections that are dealt to this thread.
+pub async fn work(shared: Arc<Shared>, mut connections: UnboundedReceiver<Accepted>) {
+    let gateway = shared.upstream.clone().map(|upstream| Gateway::new(upstream, shared.limits.idle_timeout));
+    let worker = Rc::new(Worker { limiter: shared.limiter.clone(), gateway, shared });
+    while let Some(accepted) = connections.recv().await {
+        spawn_local(connection::serve(Rc::clone(&worker), accepted));
+    }
+}
+
+/// Runs hyper's HTTP/2 tasks on the thread that asks.
+#[derive(Clone, Copy)]
+pub struct ThisThread;
+
+impl<F: Future<Output: 'static> + 'static> hyper::rt::Executor<F> for ThisThread {
+    fn execute(&self, task: F) {
+        spawn_local(task);
+    }
+}
