@@ -1,0 +1,26 @@
+//! `ropeline explain`: which rules, key and limits one request meets.
+
+use std::io::{self, Write};
+
+use ropeline::unstable::explain;
+
+use crate::policy_args::PolicyArgs;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The request, such as ip=192.0.2.7 method=POST path=/login header.x-api-key=abc
+    #[arg(value_name = "NAME=VALUE", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    Ok(write!(io::stdout(), "{}", explain(&args.policy.load()?, &args.attributes))?)
+}
+
+pub fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE, like path=/login")?;
+    Ok((name.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,59 @@
+//! The flags that name a policy: a file, or one rule stated in place.
+
+use std::path::PathBuf;
+
+use ropeline::unstable::Shorthand;
+use ropeline::{Algorithm, Policy, PolicyError, Rate};
+
+#[derive(Debug, Clone, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Policy (a file, or one rule named `default`)")]
+pub struct PolicyArgs {
+    /// A policy file
+    #[arg(long, env = "ROPELINE_POLICY", value_name = "FILE", required_unless_present = "limit")]
+    #[arg(conflicts_with_all = ["limit", "algorithm", "burst", "queue", "key", "trusted_proxy"])]
+    pub policy: Option<PathBuf>,
+
+    /// A rate such as 100/min; repeat it for several
+    #[arg(long, env = "ROPELINE_LIMIT", value_name = "RATE", value_delimiter = ',')]
+    limit: Vec<Rate>,
+
+    /// token_bucket (the default), leaky_bucket, fixed_window, sliding_log or sliding_counter
+    #[arg(long, env = "ROPELINE_ALGORITHM")]
+    algorithm: Option<Algorithm>,
+
+    /// How much each token bucket admits at once [default: the rate's count]
+    #[arg(long, env = "ROPELINE_BURST", conflicts_with = "queue")]
+    burst: Option<u64>,
+
+    /// How many requests each leaky bucket holds
+    #[arg(long, env = "ROPELINE_QUEUE")]
+    queue: Option<u64>,
+
+    /// What to count by, such as 'header.x-api-key | ip'; repeat it for several parts, or give [] for none
+    #[arg(long, env = "ROPELINE_KEY", default_value = "ip", value_delimiter = ',')]
+    key: Vec<String>,
+
+    /// A proxy whose X-Forwarded-For is believed; repeat it for several
+    #[arg(long, env = "ROPELINE_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
+    trusted_proxy: Vec<String>,
+}
+
+impl PolicyArgs {
+    pub fn load(&self) -> Result<Policy, PolicyError> {
+        if let Some(file) = &self.policy {
+            return Policy::from_file(file);
+        }
+        // Brackets let `--key '[ip, path]'` read as it does in a file.
+        let parts = self.key.iter().filter(|part| *part != "[]").map(|part| part.trim_matches(['[', ']', ' ']));
+        Shorthand {
+            rates: self.limit.clone(),
+            algorithm: self.algorithm,
+            burst: self.burst,
+            queue: self.queue,
+            key: parts.map(str::to_owned).collect(),
+            trusted_proxies: self.trusted_proxy.iter().map(|range| range.trim().to_owned()).collect(),
+        }
+        .build()
+    }
+}

@@ -1,0 +1,39 @@
+//! The library, tested through its public interface.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+#[macro_use]
+mod suite;
+
+mod custom_store;
+mod failure;
+mod matching;
+mod memory;
+mod policy_errors;
+mod warnings;
+
+use ropeline::{Limiter, ManualClock, Policy};
+
+/// 2026-01-01 12:00:00 UTC.
+const NOON: u64 = 1_767_268_800_000_000;
+
+fn policy(yaml: &str) -> Policy {
+    Policy::from_yaml(yaml).unwrap_or_else(|error| panic!("{error}\n{yaml}"))
+}
+
+/// A limiter in memory, on a clock that stands at noon.
+fn limiter(yaml: &str) -> (Limiter, ManualClock) {
+    let clock = ManualClock::at_micros(NOON);
+    (Limiter::builder(policy(yaml)).clock(clock.clone()).build(), clock)
+}
+
+/// One limit of each algorithm, as a policy states it, with this rate and its count as the capacity.
+fn each_algorithm(count: u64, period: &str) -> [String; 5] {
+    let queue = format!("leaky_bucket, queue: {count}");
+    ["token_bucket", &queue, "fixed_window", "sliding_log", "sliding_counter"]
+        .map(|algorithm| format!("{{ rate: {count}/{period}, algorithm: {algorithm} }}"))
+}
+
+fn per_user(limits: &str) -> String {
+    format!("rules: [{{ name: r, key: user, limits: [{limits}] }}]")
+}

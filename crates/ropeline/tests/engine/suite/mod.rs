@@ -1,0 +1,36 @@
+//! What every store must do. `store_suite!` runs all of it against one store.
+
+pub mod edges;
+mod model;
+pub mod timelines;
+pub mod traces;
+
+use ropeline::{Limiter, LimiterBuilder, ManualClock};
+
+/// Gives a limiter an empty store of the kind under test.
+pub type WithStore<'a> = &'a dyn Fn(LimiterBuilder) -> LimiterBuilder;
+
+fn limiter(with_store: WithStore, yaml: &str, start: u64) -> (Limiter, ManualClock) {
+    let clock = ManualClock::at_micros(start);
+    (with_store(Limiter::builder(crate::policy(yaml)).clock(clock.clone())).build(), clock)
+}
+
+/// `$with_store` is evaluated once for each test, and lives until the test ends.
+macro_rules! store_suite {
+    ($with_store:expr) => {
+        store_suite!($with_store;
+            timelines::every_worked_timeline_passes,
+            traces::random_traces_match_the_model,
+            edges::racing_threads_admit_exactly_the_limit,
+            edges::usage_and_waits_saturate,
+            edges::usage_survives_a_new_policy,
+            edges::the_stated_worst_case_is_reached_and_not_passed,
+        );
+    };
+    ($with_store:expr; $($module:ident::$test:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            $crate::suite::$module::$test(&$with_store);
+        }
+    )*};
+}

@@ -1,0 +1,215 @@
+//! The rules of the game, written the slow and obvious way: keep every charge, and search for waits.
+
+use std::collections::HashMap;
+
+use ropeline::{Algorithm, Decision, Outcome};
+
+const TEN_YEARS: u64 = 3_650 * 86_400_000_000;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    pub algorithm: Algorithm,
+    pub count: u64,
+    /// In microseconds; `None` is the calendar month.
+    pub period: Option<u64>,
+    pub capacity: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Rule {
+    pub per_user: bool,
+    pub shadow: bool,
+    pub count_denied: bool,
+    pub limits: Vec<Limit>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Verdict {
+    pub outcome: Option<Outcome>,
+    pub rule: Option<String>,
+    /// Limit, remaining and reset.
+    pub figures: Option<[u64; 3]>,
+    pub retry_after: Option<u64>,
+    pub delay: u64,
+    pub shadow_denied: Vec<String>,
+    pub degraded: bool,
+}
+
+impl From<Decision> for Verdict {
+    fn from(decision: Decision) -> Self {
+        let micros = |wait: std::time::Duration| wait.as_micros() as u64;
+        Self {
+            outcome: Some(decision.outcome()),
+            rule: decision.rule().map(Into::into),
+            figures: decision
+                .limit()
+                .map(|limit| [limit, decision.remaining().unwrap(), micros(decision.reset().unwrap())]),
+            retry_after: decision.retry_after().map(micros),
+            delay: micros(decision.delay()),
+            shadow_denied: decision.shadow_denied().map(Into::into).collect(),
+            degraded: decision.is_degraded(),
+        }
+    }
+}
+
+impl Limit {
+    fn window(&self, time: u64) -> u64 {
+        self.period.map_or_else(
+            || {
+                let date = jiff::tz::Offset::UTC
+                    .to_datetime(jiff::Timestamp::from_microsecond(time as i64).unwrap());
+                date.year() as u64 * 12 + date.month() as u64
+            },
+            |period| time / period,
+        )
+    }
+
+    /// Usage is kept as a numerator over this.
+    fn scale(&self) -> i128 {
+        self.period.unwrap_or(1).into()
+    }
+}
+
+/// Every charge and, for buckets, every refund, with its time.
+#[derive(Debug, Clone)]
+struct Counter(Limit, Vec<(u64, i64)>);
+
+impl Counter {
+    fn used(&self, now: u64) -> i128 {
+        let Self(limit, history) = self;
+        let sum = |counts: &dyn Fn(u64) -> bool| -> i128 {
+            history.iter().filter(|(at, _)| counts(*at)).map(|(_, cost)| i128::from(*cost)).sum()
+        };
+        let in_window = |age| sum(&|at| limit.window(at) + age == limit.window(now));
+        match limit.algorithm {
+            Algorithm::FixedWindow => in_window(0) * limit.scale(),
+            Algorithm::SlidingLog => sum(&|at| at + limit.period.unwrap() > now) * limit.scale(),
+            Algorithm::SlidingCounter => {
+                in_window(0) * limit.scale()
+                    + in_window(1) * (limit.scale() - i128::from(now) % limit.scale())
+            }
+            _ => {
+                let step = |(level, since): (i128, u64), &(at, cost): &(u64, i64)| {
+                    let drained = (level - i128::from(at - since) * i128::from(limit.count)).max(0);
+                    ((drained + i128::from(cost) * limit.scale()).max(0), at)
+                };
+                history.iter().chain(&[(now, 0)]).fold((0, 0), step).0
+            }
+        }
+    }
+
+    fn room_below(&self, ceiling: u64, now: u64) -> u64 {
+        ((i128::from(ceiling) * self.0.scale() - self.used(now)).max(0) / self.0.scale()) as u64
+    }
+
+    fn too_costly(&self, cost: u64) -> bool {
+        cost > self.0.capacity || self.0.count == 0
+    }
+
+    fn fits(&self, now: u64, cost: u64) -> bool {
+        !self.too_costly(cost) && self.used(now) <= i128::from(self.0.capacity - cost) * self.0.scale()
+    }
+
+    fn reset(&self, now: u64) -> u64 {
+        shortest_wait(|wait| self.used(now + wait) == 0)
+    }
+
+    fn charge(&mut self, now: u64, amount: i64) {
+        if self.0.count > 0 {
+            self.1.push((now, amount));
+        }
+    }
+
+    fn refund(&mut self, now: u64, mut amount: i64, at_ms: Option<u64>) {
+        let limit = self.0;
+        let moment =
+            |time| if limit.algorithm == Algorithm::SlidingLog { time / 1000 } else { limit.window(time) };
+        match limit.algorithm {
+            Algorithm::LeakyBucket => {}
+            Algorithm::TokenBucket => self.charge(now, -amount),
+            _ => {
+                for (at, cost) in self.1.iter_mut().rev() {
+                    if at_ms.is_none_or(|at_ms| moment(at_ms * 1000) == moment(*at)) {
+                        let taken = amount.min(*cost);
+                        (*cost, amount) = (*cost - taken, amount - taken);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn shortest_wait(holds: impl Fn(u64) -> bool) -> u64 {
+    let (mut low, mut high) = (0, TEN_YEARS);
+    while low < high {
+        let middle = low.midpoint(high);
+        (low, high) = if holds(middle) { (low, middle) } else { (middle + 1, high) };
+    }
+    low
+}
+
+#[derive(Debug, Clone)]
+pub struct Model {
+    rules: Vec<Rule>,
+    /// By rule and user.
+    counters: HashMap<(usize, u8), Vec<Counter>>,
+}
+
+impl Model {
+    pub fn new(rules: &[Rule]) -> Self {
+        Self { rules: rules.to_vec(), counters: HashMap::new() }
+    }
+
+    fn counters(&mut self, rule: usize, user: u8) -> &mut Vec<Counter> {
+        let Rule { per_user, limits, .. } = &self.rules[rule];
+        let unused = || limits.iter().map(|limit| Counter(*limit, Vec::new())).collect();
+        self.counters.entry((rule, if *per_user { user } else { 0 })).or_insert_with(unused)
+    }
+
+    pub fn adjust(&mut self, now: u64, user: u8, amount: i64, at_ms: Option<u64>) {
+        for rule in 0..self.rules.len() {
+            for counter in self.counters(rule, user) {
+                if amount < 0 { counter.refund(now, -amount, at_ms) } else { counter.charge(now, amount) }
+            }
+        }
+    }
+
+    pub fn check(&mut self, now: u64, user: u8, cost: u64) -> Verdict {
+        let rules = self.rules.clone();
+        let has_room: Vec<bool> = (0..rules.len())
+            .map(|rule| self.counters(rule, user).iter().all(|counter| counter.fits(now, cost)))
+            .collect();
+        let allowed = rules.iter().zip(&has_room).all(|(rule, has_room)| rule.shadow || *has_room);
+        let mut verdict = Verdict { outcome: Some(Outcome::Allowed), ..Verdict::default() };
+        let mut worst = None;
+        for (index, rule) in rules.iter().enumerate() {
+            if rule.shadow && !has_room[index] {
+                verdict.shadow_denied.push(format!("r{index}"));
+            }
+            for counter in self.counters(index, user) {
+                let Limit { algorithm, capacity, .. } = counter.0;
+                if allowed && !rule.shadow && algorithm == Algorithm::LeakyBucket {
+                    verdict.delay = verdict.delay.max(counter.reset(now));
+                }
+                if rule.count_denied || (allowed && has_room[index]) {
+                    counter.charge(now, cost.min(counter.room_below(2 * capacity, now)) as i64);
+                }
+                let remaining = counter.room_below(capacity, now);
+                let wait = (!allowed && !counter.too_costly(cost))
+                    .then(|| shortest_wait(|wait| counter.fits(now + wait, cost)));
+                let severity = Some(if allowed { u64::MAX - remaining } else { wait.unwrap_or(u64::MAX) });
+                if !rule.shadow && severity > worst {
+                    worst = severity;
+                    verdict.rule = Some(format!("r{index}"));
+                    verdict.figures = Some([capacity, remaining, counter.reset(now)]);
+                    verdict.retry_after = wait;
+                }
+            }
+        }
+        if !allowed {
+            verdict.outcome =
+                Some(if verdict.retry_after.is_some() { Outcome::Limited } else { Outcome::TooCostly });
+        }
+        verdict
+    }
+}

@@ -1,0 +1,193 @@
+//! Random policies and traffic, over awkward rates and the extremes, against the model.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use ropeline::{Adjustment, Algorithm};
+
+use super::model::{Limit, Model, Rule, Verdict};
+use super::{WithStore, limiter};
+
+const MOST: u64 = 1_000_000_000_000;
+const LONGEST: u64 = 366 * 86_400_000_000;
+/// Short enough that forty waits stay within the range of the clock.
+const LONGEST_RETRY: u64 = 2 * LONGEST;
+
+/// Amounts and times are in twelfths of a limit's capacity and period, give or take one, so that they
+/// land on and beside the boundaries whatever the limit.
+#[derive(Debug, Clone, Copy)]
+struct Near {
+    limit: usize,
+    twelfths: u64,
+    nudge: i64,
+}
+
+impl Near {
+    fn of(self, rules: &[Rule], measure: impl Fn(&Limit) -> u64) -> u64 {
+        let limits: Vec<_> = rules.iter().flat_map(|rule| &rule.limits).collect();
+        (measure(limits[self.limit % limits.len()]) * self.twelfths / 12).saturating_add_signed(self.nudge)
+    }
+
+    fn amount(self, rules: &[Rule]) -> u64 {
+        self.of(rules, |limit| limit.capacity).min(MOST)
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Wait(Near),
+    Check { user: u8, cost: Near, retry: bool },
+    DryRun { user: u8, cost: Near },
+    Charge { user: u8, amount: Near },
+    Refund { user: u8, amount: Near, of_step: Option<usize> },
+}
+
+fn near() -> impl Strategy<Value = Near> {
+    (0..6usize, select(&[0, 0, 1, 1, 2, 3, 4, 5, 6, 7, 12, 24]), -1..=1i64)
+        .prop_map(|(limit, twelfths, nudge)| Near { limit, twelfths, nudge })
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let user = || select(&[0, 0, 0, 1]);
+    prop_oneof![
+        4 => near().prop_map(Step::Wait),
+        8 => (user(), near(), any::<bool>()).prop_map(|(user, cost, retry)| Step::Check { user, cost, retry }),
+        1 => (user(), near()).prop_map(|(user, cost)| Step::DryRun { user, cost }),
+        1 => (user(), near()).prop_map(|(user, amount)| Step::Charge { user, amount }),
+        2 => (user(), near(), any::<Option<usize>>()).prop_map(|(user, amount, of_step)| Step::Refund { user, amount, of_step }),
+    ]
+}
+
+fn limit() -> impl Strategy<Value = Limit> {
+    use Algorithm::*;
+    let count = || prop_oneof![8 => 1..40u64, 2 => 1..=MOST, 2 => select(&[0, 999_983, 600_000_000, MOST - 11, MOST])];
+    let period =
+        prop_oneof![select(&[0, 1, 7, 1_000, 60_000, LONGEST / 1000]), 1..=LONGEST / 1000, 1..5_000u64];
+    let algorithm = select(&[TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingCounter]);
+    (algorithm, count(), period, count()).prop_map(|(algorithm, count, period_ms, burst)| {
+        let period = (period_ms > 0).then_some(period_ms * 1000);
+        let algorithm = if period.is_some() { algorithm } else { FixedWindow };
+        let capacity = match algorithm {
+            TokenBucket | LeakyBucket => {
+                let drains_in_time = u128::from(LONGEST) * u128::from(count) / u128::from(period_ms * 1000);
+                u128::from(burst.max(1)).min(drains_in_time) as u64
+            }
+            _ => count,
+        };
+        Limit { algorithm, count, period, capacity }
+    })
+}
+
+fn rule() -> impl Strategy<Value = Rule> {
+    let rarely = || prop::bool::weighted(0.2);
+    (prop::collection::vec(limit(), 1..=2), rarely(), rarely(), rarely()).prop_map(
+        |(mut limits, global, shadow, count_denied)| {
+            limits.dedup_by_key(|limit| (limit.algorithm, limit.period));
+            let exact_only =
+                |limit: &Limit| matches!(limit.algorithm, Algorithm::LeakyBucket | Algorithm::SlidingLog);
+            Rule {
+                per_user: !global,
+                shadow,
+                count_denied: count_denied && !limits.iter().any(exact_only),
+                limits,
+            }
+        },
+    )
+}
+
+fn yaml(rules: &[Rule]) -> String {
+    let limit = |&Limit { algorithm, count, period, capacity }: &Limit| {
+        let period = period.map_or("month".into(), |period| format!("{}ms", period / 1000));
+        let capacity = match algorithm {
+            Algorithm::TokenBucket if count > 0 => format!(", burst: {capacity}"),
+            Algorithm::LeakyBucket if count > 0 => format!(", queue: {capacity}"),
+            _ => String::new(),
+        };
+        format!("{{ rate: {count}/{period}, algorithm: {algorithm}{capacity} }}")
+    };
+    let rule = |(index, Rule { per_user, shadow, count_denied, limits }): (usize, &Rule)| {
+        let (key, limits) =
+            (if *per_user { "user" } else { "[]" }, limits.iter().map(limit).collect::<Vec<_>>().join(", "));
+        format!(
+            "- {{ name: r{index}, key: {key}, shadow: {shadow}, count_denied: {count_denied}, limits: [{limits}] }}\n"
+        )
+    };
+    format!("rules:\n{}", rules.iter().enumerate().map(rule).collect::<String>())
+}
+
+/// Plays a trace, and returns how many retries it tested.
+fn play(with_store: WithStore, rules: &[Rule], start: u64, steps: &[Step]) -> usize {
+    let (limiter, clock) = limiter(with_store, &yaml(rules), start);
+    let (mut model, mut times, mut retries) = (Model::new(rules), Vec::new(), 0);
+    let request = |user: u8| [("user", user.to_string())];
+    for step in steps {
+        let now = clock.micros();
+        times.push(now / 1000);
+        match *step {
+            Step::Wait(time) => {
+                clock.set_micros(now + time.of(rules, |limit| limit.period.unwrap_or(LONGEST / 12)))
+            }
+            Step::DryRun { user, cost } => {
+                let cost = cost.amount(rules);
+                assert_eq!(
+                    Verdict::from(limiter.dry_run(&request(user), cost)),
+                    model.clone().check(now, user, cost)
+                );
+            }
+            Step::Charge { user, amount } => {
+                limiter.adjust(&request(user), amount.amount(rules) as i64).unwrap();
+                model.adjust(now, user, amount.amount(rules) as i64, None);
+            }
+            Step::Refund { user, amount, of_step } => {
+                let (amount, at_ms) =
+                    (-(amount.amount(rules) as i64), of_step.map(|step| times[step % times.len()]));
+                limiter
+                    .adjust(&request(user), at_ms.into_iter().fold(amount.into(), Adjustment::at_ms))
+                    .unwrap();
+                model.adjust(now, user, amount, at_ms);
+            }
+            Step::Check { user, cost, retry } => {
+                let (cost, usage) =
+                    (cost.amount(rules), || Verdict::from(limiter.dry_run(&request(user), 0)));
+                let before = usage();
+                let decision = limiter.check_with_cost(&request(user), cost);
+                assert_eq!(Verdict::from(decision.clone()), model.check(now, user, cost));
+                if !decision.is_allowed() && !rules.iter().any(|rule| rule.count_denied) {
+                    assert_eq!(usage(), before, "a refusal charged something");
+                }
+                if let Some(wait) =
+                    decision.retry_after().filter(|wait| retry && wait.as_micros() < LONGEST_RETRY.into())
+                {
+                    clock.advance(wait - Duration::from_micros(1));
+                    assert!(
+                        !limiter.dry_run(&request(user), cost).is_allowed(),
+                        "passed a microsecond early"
+                    );
+                    clock.advance(Duration::from_micros(1));
+                    assert!(limiter.dry_run(&request(user), cost).is_allowed(), "refused at `retry_after`");
+                    retries += 1;
+                }
+            }
+        }
+    }
+    retries
+}
+
+/// `PROPTEST_CASES` and `ROPELINE_SEED` ask for a longer or another run.
+pub fn random_traces_match_the_model(with_store: WithStore) {
+    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let (cases, rng_seed) =
+        (setting("PROPTEST_CASES", 400) as u32, RngSeed::Fixed(setting("ROPELINE_SEED", 1)));
+    let start = prop_oneof![Just(crate::NOON), Just(0), 0..4_000_000_000_000_000u64];
+    let rules = prop_oneof![prop::collection::vec(rule(), 1), prop::collection::vec(rule(), 1..=3)];
+    let retries = std::cell::Cell::new(0);
+    let result = TestRunner::new(Config { cases, rng_seed, failure_persistence: None, ..Config::default() })
+        .run(&(rules, start, prop::collection::vec(step(), 1..40)), |(rules, start, steps)| {
+            retries.set(retries.get() + play(with_store, &rules, start, &steps));
+            Ok(())
+        });
+    result.unwrap_or_else(|error| panic!("{error}"));
+    assert!(retries.get() > cases as usize / 4, "only {} retries were tested", retries.get());
+}
