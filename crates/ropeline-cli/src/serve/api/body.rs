@@ -1,0 +1,104 @@
+//! Reading a JSON body, within limits of size and time.
+
+use std::error::Error;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Body;
+use serde::Deserialize;
+use serde_path_to_error::Segment;
+
+use super::problem::Problem;
+
+pub const MAX_BODY_BYTES: usize = 64 * 1024;
+pub const MAX_BODY_TIME: Duration = Duration::from_secs(10);
+
+pub async fn read_json<B>(headers: &HeaderMap, body: B) -> Result<Bytes, Problem>
+where
+    B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
+{
+    // A web page can post any other type to a loopback port without the browser asking first.
+    if !is_json(headers) {
+        return Err(Problem::NotJson);
+    }
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(Problem::BodyTooLarge);
+    }
+    match tokio::time::timeout(MAX_BODY_TIME, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::BodyTooLarge),
+        Ok(Err(error)) => Err(Problem::Invalid(format!("The body is incomplete: {error}"))),
+        Err(_) => Err(Problem::BodyTooSlow),
+    }
+}
+
+/// Reads a call that borrows from `json`, or says which field is wrong.
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
+    let text =
+        str::from_utf8(json).map_err(|error| Problem::Invalid(format!("The body is not UTF-8: {error}")))?;
+    let text = text.trim_start_matches('\u{feff}');
+    // serde would also fill a struct from an array, by position.
+    if !text.trim_start().starts_with('{') {
+        return Err(Problem::Invalid("The body must be a JSON object with `attributes`.".into()));
+    }
+    serde_json::from_str(text).map_err(|error| {
+        // Tracking the path allocates, so only a call that has already failed pays for it.
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
+        let fault = if error.is_data() { "The call is invalid" } else { "The body is not valid JSON" };
+        Problem::Invalid(match tracked.as_ref().map_err(|tracked| tracked.path()) {
+            Err(path) if matches!(path.iter().next(), Some(Segment::Map { .. })) => {
+                format!("{fault} at `{path}`: {error}")
+            }
+            _ => format!("{fault}: {error}"),
+        })
+    })
+}
+
+fn is_json(headers: &HeaderMap) -> bool {
+    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::pin::Pin;
+    use std::task::{Context, Poll};
+
+    use http::HeaderValue;
+    use hyper::body::Frame;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// A body of unstated length that sends this many spaces and then stalls.
+    struct Stalling(usize);
+
+    impl Body for Stalling {
+        type Data = Bytes;
+        type Error = Infallible;
+
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            _: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+            match std::mem::take(&mut self.0) {
+                0 => Poll::Pending,
+                length => Poll::Ready(Some(Ok(Frame::data(vec![b' '; length].into())))),
+            }
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_that_never_ends_is_refused_for_its_size_or_its_time() {
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let start = Instant::now();
+        assert_eq!(read_json(&headers, Stalling(MAX_BODY_BYTES + 1)).await, Err(Problem::BodyTooLarge));
+        assert_eq!(start.elapsed(), Duration::ZERO);
+        assert_eq!(read_json(&headers, Stalling(MAX_BODY_BYTES)).await, Err(Problem::BodyTooSlow));
+        assert_eq!(start.elapsed().as_secs(), MAX_BODY_TIME.as_secs());
+    }
+}

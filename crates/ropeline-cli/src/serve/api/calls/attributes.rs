@@ -1,0 +1,92 @@
+//! The `attributes` object of a call.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use ropeline::unstable::is_reserved;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::Text;
+
+const MAX_ATTRIBUTES: usize = 128;
+
+pub struct AttributeList<'a>(pub Vec<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for AttributeList<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(ListVisitor)
+    }
+}
+
+struct ListVisitor;
+
+impl<'de> Visitor<'de> for ListVisitor {
+    type Value = AttributeList<'de>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(r#"an object such as {"user": "u-7"}"#)
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let mut list: Vec<(Cow<'de, str>, _)> = Vec::new();
+        while let Some((Text(name), AsTyped(value))) = map.next_entry()? {
+            if list.len() == MAX_ATTRIBUTES {
+                return Err(Error::custom(format_args!("a call takes at most {MAX_ATTRIBUTES} attributes")));
+            }
+            if is_reserved(&name) {
+                return Err(Error::custom(format_args!(
+                    "`{name}` is reserved: use a name with no parentheses and no `body.`, `jwt.` or `param.`"
+                )));
+            }
+            if list.iter().any(|(earlier, _)| is_same_name(earlier, &name)) {
+                return Err(Error::custom(format_args!("`{name}` is given twice")));
+            }
+            list.push((name, value));
+        }
+        Ok(AttributeList(list))
+    }
+}
+
+fn is_same_name(one: &str, other: &str) -> bool {
+    let is_header = || one.split_once('.').is_some_and(|(kind, _)| kind.eq_ignore_ascii_case("header"));
+    one.eq_ignore_ascii_case(other) && (one == other || is_header())
+}
+
+/// A value as the caller typed it. Passing a long numeric id through a float would merge it with its neighbours.
+struct AsTyped<'a>(Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for AsTyped<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(deserializer)?.get();
+        match json.as_bytes().first() {
+            Some(b'"') => match serde_json::from_str(json) {
+                Ok(Text(text)) => Ok(Self(text)),
+                Err(_) => Err(Error::custom("the text holds half of a surrogate pair")),
+            },
+            Some(b'[' | b'{') => Err(Error::custom("expected text, a number, a boolean or null")),
+            // An empty value is a missing one.
+            Some(b'n') => Ok(Self("".into())),
+            _ => Ok(Self(json.into())),
+        }
+    }
+}
+
+impl JsonSchema for AttributeList<'_> {
+    fn schema_name() -> Cow<'static, str> {
+        "Attributes".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "The request, as the names that the policy uses. A number or a boolean is read as the \
+                            text typed. Null and empty text are missing values.",
+            "type": "object",
+            "additionalProperties": { "type": ["string", "number", "boolean", "null"] },
+            "maxProperties": MAX_ATTRIBUTES,
+            "examples": [{ "ip": "203.0.113.9", "user": "u-7" }],
+        })
+    }
+}

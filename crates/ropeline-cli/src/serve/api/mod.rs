@@ -1,0 +1,108 @@
+//! The `--api` listener: decisions for callers that do their own forwarding.
+
+mod body;
+mod calls;
+mod forward_auth;
+mod openapi;
+mod problem;
+mod route;
+mod token;
+
+use std::net::IpAddr;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use ropeline::unstable::http::{add_headers, json_response, refusal};
+use ropeline::{Error, Limiter};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use self::calls::{AdjustCall, CheckCall};
+use self::problem::Problem;
+use self::route::Route;
+use self::token::Token;
+use super::queue::Queue;
+
+#[derive(Debug)]
+pub struct Api {
+    token: Option<Token>,
+}
+
+/// The call succeeded, and has nothing more to say.
+#[derive(Serialize, JsonSchema)]
+struct Done {
+    /// Always `ok`.
+    status: &'static str,
+}
+
+impl Api {
+    /// With a `token`, every call but the health checks must carry it.
+    pub fn new(token: Option<String>) -> Self {
+        Self { token: token.map(Token::new) }
+    }
+
+    pub async fn handle(
+        &self,
+        limiter: &Limiter,
+        queue: &Queue,
+        request: Request<Incoming>,
+        peer: IpAddr,
+    ) -> Response<Bytes> {
+        self.answer(limiter, queue, request, peer).await.unwrap_or_else(Problem::response)
+    }
+
+    async fn answer(
+        &self,
+        limiter: &Limiter,
+        queue: &Queue,
+        request: Request<Incoming>,
+        peer: IpAddr,
+    ) -> Result<Response<Bytes>, Problem> {
+        let (head, body) = request.into_parts();
+        let route = Route::of(head.uri.path()).ok_or(Problem::NotFound)?;
+        if let Some(token) = &self.token {
+            token.check(route.access(), &head.headers)?;
+        }
+        route.check_method(&head.method)?;
+        match route {
+            Route::Check => check(limiter, &body::read_json(&head.headers, body).await?).await,
+            Route::Adjust => adjust(limiter, &body::read_json(&head.headers, body).await?).await,
+            Route::Auth { suffix } => Ok(forward_auth::answer(limiter, queue, &head, suffix, peer).await),
+            Route::AuthNginx { suffix } => {
+                Ok(forward_auth::for_nginx(forward_auth::answer(limiter, queue, &head, suffix, peer).await))
+            }
+            Route::Health => Ok(done()),
+            Route::OpenApi => Ok(json_response(StatusCode::OK, &*openapi::DOCUMENT)),
+        }
+    }
+}
+
+async fn check(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Problem> {
+    let call: CheckCall<'_> = body::parse(json)?;
+    let (attributes, cost) = (call.attributes(), call.cost());
+    let decision = if call.is_dry_run() {
+        limiter.dry_run_async(attributes, &cost).await
+    } else {
+        limiter.check_async(attributes, &cost).await
+    };
+    if !decision.is_allowed() {
+        return Ok(refusal(&decision, limiter.policy(), None));
+    }
+    let mut response = json_response(StatusCode::OK, &decision);
+    add_headers(&decision, limiter.policy(), None, response.headers_mut());
+    Ok(response)
+}
+
+async fn adjust(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Problem> {
+    let call: AdjustCall<'_> = body::parse(json)?;
+    match limiter.adjust_async(call.attributes(), &call.adjustment()).await {
+        Ok(()) => Ok(done()),
+        Err(error @ Error::OutOfRange) => Err(Problem::Invalid(format!("`amount`: {error}"))),
+        Err(_) => Err(Problem::StoreUnavailable),
+    }
+}
+
+fn done() -> Response<Bytes> {
+    json_response(StatusCode::OK, &Done { status: "ok" })
+}

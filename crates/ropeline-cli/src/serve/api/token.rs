@@ -1,0 +1,55 @@
+//! The secret that callers show.
+
+use std::fmt;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use subtle::ConstantTimeEq;
+
+use super::problem::Problem;
+
+static ROPELINE_TOKEN: HeaderName = HeaderName::from_static("ropeline-token");
+
+/// Where a route looks for the token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Open,
+    /// In forward-auth, `Authorization` belongs to the client's request.
+    TokenHeader,
+    TokenHeaderOrBearer,
+}
+
+pub struct Token(String);
+
+impl Token {
+    pub fn new(secret: String) -> Self {
+        Self(secret)
+    }
+
+    pub fn check(&self, access: Access, headers: &HeaderMap) -> Result<(), Problem> {
+        // Any line will do, so that a client's own `Ropeline-Token` cannot hide the one a proxy adds.
+        let in_header = || headers.get_all(&ROPELINE_TOKEN).iter().any(|line| self.is(line.as_bytes()));
+        let as_bearer = || headers.get(AUTHORIZATION).and_then(bearer).is_some_and(|shown| self.is(shown));
+        let is_granted = match access {
+            Access::Open => true,
+            Access::TokenHeader => in_header(),
+            Access::TokenHeaderOrBearer => in_header() || as_bearer(),
+        };
+        if is_granted { Ok(()) } else { Err(Problem::Unauthorized(access)) }
+    }
+
+    fn is(&self, shown: &[u8]) -> bool {
+        !shown.is_empty() && self.0.as_bytes().ct_eq(shown).into()
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Token(..)")
+    }
+}
+
+fn bearer(authorization: &HeaderValue) -> Option<&[u8]> {
+    let (scheme, token) = authorization.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}
