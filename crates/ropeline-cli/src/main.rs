@@ -1,1 +1,59 @@
-fn main() {}
+//! The `ropeline` command.
+
+mod explain;
+mod policy_args;
+mod serve;
+mod validate;
+
+use std::{fmt, io, process::ExitCode};
+
+use clap::Parser;
+
+/// An exact rate limiter.
+#[derive(Parser)]
+#[command(name = "ropeline", bin_name = "ropeline", version)]
+enum Command {
+    /// Run the decision API and, with --upstream, the gateway
+    Serve(Box<serve::Args>),
+    /// Check a policy file, and say what it does
+    Validate(validate::Args),
+    /// Show which rules, key and limits a request meets
+    Explain(Box<explain::Args>),
+}
+
+/// A mistake on the command line that clap cannot see.
+#[derive(Debug)]
+struct UsageError(String);
+
+impl fmt::Display for UsageError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for UsageError {}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if reader_has_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            let bad_input = error.is::<UsageError>() || error.is::<ropeline::PolicyError>();
+            ExitCode::from(if bad_input { 2 } else { 1 })
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Serve(args) => serve::run(&args),
+        Command::Validate(args) => validate::run(&args),
+        Command::Explain(args) => explain::run(&args),
+    }
+}
+
+/// Output piped into a command such as `head` is not wanted to its end.
+fn reader_has_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -45,7 +45,8 @@ impl PolicyArgs {
             return Policy::from_file(file);
         }
         // Brackets let `--key '[ip, path]'` read as it does in a file.
-        let parts = self.key.iter().filter(|part| *part != "[]").map(|part| part.trim_matches(['[', ']', ' ']));
+        let parts =
+            self.key.iter().filter(|part| *part != "[]").map(|part| part.trim_matches(['[', ']', ' ']));
         Shorthand {
             rates: self.limit.clone(),
             algorithm: self.algorithm,

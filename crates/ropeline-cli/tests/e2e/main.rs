@@ -3,3 +3,10 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, missing_debug_implementations)]
 
 pub mod support;
+
+mod gateway_decisions;
+mod gateway_headers;
+mod gateway_streams;
+mod gateway_upstreams;
+mod server_limits;
+mod startup;

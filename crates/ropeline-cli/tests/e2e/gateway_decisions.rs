@@ -1,0 +1,100 @@
+//! The gateway refuses, holds and forwards as the policy says.
+
+use std::time::{Duration, Instant};
+
+use tokio::{io::AsyncWriteExt, task::JoinSet};
+
+use crate::support::{
+    Client, Server, Upstream, eventually, full, get, read_until_closed, request, send, send_raw,
+};
+
+/// A gateway with one queue for everyone.
+fn leaky(upstream: &Upstream, rate: &str, args: &[&str]) -> Server {
+    let limit = format!("{{ rate: {rate}, algorithm: leaky_bucket, queue: 5000 }}");
+    let policy = format!("rules: [{{ name: all, key: [], limits: [{limit}] }}]");
+    Server::with_policy(&policy, &[&["--upstream", &upstream.url], args].concat())
+}
+
+#[tokio::test]
+async fn five_pass_and_the_sixth_is_told_how_long_to_wait() {
+    let upstream = Upstream::ok().await;
+    let server = Server::start(&["--limit", "5/h", "--upstream", &upstream.url]);
+    let start = Instant::now();
+    for remaining in ["4", "3", "2", "1", "0"] {
+        let answer = get(server.gateway(), "/", &[]).await;
+        assert_eq!((answer.status, answer.text()), (200, "ok"));
+        assert_eq!(answer.header("x-ratelimit-remaining"), Some(remaining));
+    }
+
+    let refusal = Client::http2(server.gateway()).await.get("/").await;
+    refusal.assert_error(429, "rate_limit_exceeded");
+    let wait: u64 = refusal.header("retry-after").unwrap().parse().unwrap();
+    assert!((720 - start.elapsed().as_secs()..=720).contains(&wait), "{wait}");
+    assert_eq!(upstream.seen().len(), 5);
+}
+
+#[tokio::test]
+async fn a_path_that_the_upstream_could_read_differently_is_not_forwarded() {
+    let upstream = Upstream::ok().await;
+    let server = upstream.behind_gateway(&[]);
+    assert_eq!(get(server.gateway(), "/public/%2e%2e/login", &[]).await.status, 400);
+    assert!(upstream.seen().is_empty());
+}
+
+#[tokio::test]
+async fn a_leaky_bucket_forwards_no_request_before_its_turn() {
+    let upstream = Upstream::ok().await;
+    let server = leaky(&upstream, "10/s", &[]);
+    let (gateway, start) = (server.gateway(), Instant::now());
+    let calls: JoinSet<_> = (0..6).map(|_| async move { get(gateway, "/", &[]).await.status }).collect();
+    assert_eq!(calls.join_all().await, [200; 6]);
+    for (turn, seen) in (0..).zip(upstream.seen()) {
+        assert!(seen.at - start >= Duration::from_millis(99) * turn, "request {turn} came early");
+    }
+}
+
+#[tokio::test]
+async fn a_caller_that_leaves_the_queue_is_never_forwarded() {
+    let upstream = Upstream::ok().await;
+    let server = leaky(&upstream, "1/s", &[]);
+    // Three turns that the API hands out put every caller below in the queue, even on a slow machine.
+    for _ in 0..3 {
+        let json = [("content-type", "application/json")];
+        let check = request("POST", "/v1/check", &json, full(r#"{"attributes":{}}"#));
+        assert_eq!(send(server.api(), check).await.status, 200);
+    }
+
+    // The second body is larger than the server reads ahead, so the end of the stream hides behind it.
+    for length in [0, 40_000] {
+        let request = format!("POST /left HTTP/1.1\r\nhost: a\r\ncontent-length: {length}\r\n\r\n");
+        let mut stream = send_raw(server.gateway(), request + &"x".repeat(length)).await;
+        stream.shutdown().await.unwrap();
+        read_until_closed(stream).await;
+    }
+    assert_eq!(get(server.gateway(), "/stayed", &[]).await.status, 200);
+    let paths: Vec<_> = upstream.seen().iter().map(|seen| seen.head.uri.to_string()).collect();
+    assert_eq!(paths, ["/stayed"]);
+}
+
+#[tokio::test]
+async fn a_full_waiting_room_refuses_at_once_and_a_caller_that_leaves_frees_its_place() {
+    let upstream = Upstream::ok().await;
+    let server = leaky(&upstream, "1/h", &["--max-queued", "1"]);
+    let gateway = server.gateway();
+    assert_eq!(get(gateway, "/", &[]).await.status, 200);
+
+    let call_twice = || (0..2).map(|_| get(gateway, "/", &[])).collect::<JoinSet<_>>();
+    let mut calls = call_twice();
+    let refusal = calls.join_next().await.unwrap().unwrap();
+    refusal.assert_error(503, "queue_full");
+    assert_eq!(refusal.header("retry-after"), Some("1"));
+
+    calls.shutdown().await;
+    eventually(async || {
+        let mut calls = call_twice();
+        calls.join_next().await;
+        tokio::time::timeout(Duration::from_millis(300), calls.join_next()).await.is_err()
+    })
+    .await;
+    assert_eq!(upstream.seen().len(), 1);
+}

@@ -1,0 +1,86 @@
+//! What `ropeline serve` accepts and refuses before it serves anything.
+
+use std::process::Command;
+
+use crate::support::{Server, Upstream, get, ropeline};
+
+/// Runs a command that must not get as far as serving.
+fn failure(command: &mut Command) -> (Option<i32>, String) {
+    let output = command.output().unwrap();
+    (output.status.code(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[tokio::test]
+async fn without_an_upstream_only_the_api_opens_and_the_sixth_call_is_refused() {
+    let server = Server::start(&["--limit", "5/d"]);
+    let mut statuses = Vec::new();
+    for _ in 0..6 {
+        statuses.push(get(server.api(), "/v1/auth", &[]).await.status);
+    }
+    assert_eq!(statuses, [200, 200, 200, 200, 200, 429]);
+    assert_eq!(server.log().matches("listening on").count(), 1);
+}
+
+#[tokio::test]
+async fn variables_stand_in_for_flags() {
+    let upstream = Upstream::ok().await;
+    let mut command = ropeline();
+    command.arg("serve").envs([
+        ("ROPELINE_LIMIT", "7/d"),
+        ("ROPELINE_UPSTREAM", &upstream.url),
+        ("ROPELINE_LISTEN", "127.0.0.1:0"),
+        ("ROPELINE_API", "OFF"),
+        ("ROPELINE_NO_AUTH", "1"),
+        ("ROPELINE_MAX_MEMORY", "64 mb"),
+        ("ROPELINE_STORE", "Memory"),
+    ]);
+    let server = Server::spawn(command);
+    assert_eq!(get(server.gateway(), "/", &[]).await.header("x-ratelimit-limit"), Some("7"));
+    assert_eq!(server.log().matches("listening on").count(), 1);
+}
+
+#[test]
+fn bad_usage_exits_with_2_and_names_the_remedy_but_no_secret() {
+    let cases: &[(&[&str], &str)] = &[
+        (&["--listen", "127.0.0.1:0"], "--upstream"),
+        (&["--api", "off"], "nothing to serve"),
+        (&["--api", "8081"], "an address and a port"),
+        (&["--api", "0.0.0.0:0"], "--api-token"),
+        (&["--api-token", ""], "--api-token"),
+        (&["--api-token", "hunter2 "], "no space"),
+        (&["--threads", "0"], "--threads"),
+        (&["--max-memory", "256"], "with its unit"),
+        (&["--header-timeout", "10"], "with its unit"),
+        (&["--store", "postgres://me:hunter2@127.0.0.1"], "--store"),
+        (&["--upstream", "127.0.0.1:3000"], "http://"),
+        (&["--upstream", "ftp://127.0.0.1"], "http://"),
+        (&["--upstream", "http://127.0.0.1:99999"], "--upstream"),
+        (&["--upstream", "http://me:hunter2@127.0.0.1"], "password"),
+        (&["--upstream", "http://127.0.0.1/?key=hunter2"], "query"),
+        (&["--upstream", "https://127.0.0.1", "--upstream-h2c"], "--upstream-h2c"),
+        (&["--upstream", "https://127.0.0.1", "--upstream-ca", "Cargo.toml"], "no PEM certificate"),
+        (&["--limit", "5/fortnight"], "fortnight"),
+    ];
+    for (args, remedy) in cases {
+        let (status, message) = failure(ropeline().args(["serve", "--limit", "5/min"]).args(*args));
+        assert_eq!(status, Some(2), "{args:?}: {message}");
+        assert!(message.contains(remedy) && !message.contains("hunter2"), "{args:?}: {message}");
+    }
+}
+
+#[test]
+fn a_port_in_use_exits_with_1() {
+    let first = Server::start(&["--limit", "5/min"]);
+    let address = first.api().to_string();
+    let (status, message) = failure(ropeline().args(["serve", "--limit", "5/min", "--api", &address]));
+    assert_eq!(status, Some(1));
+    assert!(message.contains(&format!("cannot listen on {address}")), "{message}");
+}
+
+#[test]
+fn help_names_the_variables_and_hides_their_secrets() {
+    let secrets = ["ROPELINE_API_TOKEN", "ROPELINE_STORE", "ROPELINE_UPSTREAM"];
+    let output = ropeline().args(["serve", "--help"]).envs(secrets.map(|name| (name, "hunter2"))).output();
+    let help = String::from_utf8(output.unwrap().stdout).unwrap();
+    assert!(secrets.iter().all(|name| help.contains(name)) && !help.contains("hunter2"), "{help}");
+}
