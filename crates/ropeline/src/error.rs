@@ -18,13 +18,26 @@ pub enum Error {
 
 /// Why a store could not answer.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(Arc<str>);
+#[error("{cause}")]
+pub struct StoreError {
+    cause: Arc<str>,
+    may_have_run: bool,
+}
 
 impl StoreError {
     /// An error that shows `cause`, which must hold no secret.
     pub fn new(cause: impl fmt::Display) -> Self {
-        Self(cause.to_string().into())
+        Self { cause: cause.to_string().into(), may_have_run: true }
+    }
+
+    /// An error after which it is certain that nothing was charged.
+    pub(crate) fn not_run(cause: impl fmt::Display) -> Self {
+        Self { may_have_run: false, ..Self::new(cause) }
+    }
+
+    /// Whether the store may have done the work all the same, so that doing it again could charge twice.
+    pub fn may_have_run(&self) -> bool {
+        self.may_have_run
     }
 }
 

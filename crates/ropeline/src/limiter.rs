@@ -201,7 +201,7 @@ impl Limiter {
     }
 
     fn call(&self, action: Action, claims: Claims) -> Call {
-        Call { action, claims, now: self.clock.now() }
+        Call { action, claims, now: self.clock.now(), time_is_set: matches!(self.clock, Clock::Manual(_)) }
     }
 }
 

@@ -143,6 +143,16 @@ impl State {
         }
     }
 
+    /// Adds usage that was admitted at the time `at`. A window counts it where it was admitted.
+    pub(crate) fn charge_late(&mut self, limit: &Limit, now: u64, cost: u64, at: u64) {
+        let windows_ago = limit.rate.period.window_at(now).saturating_sub(limit.rate.period.window_at(at));
+        match (&mut *self, windows_ago) {
+            (Self::Sliding(counter), 1) => counter.charge_previous(limit, now, cost),
+            (Self::Fixed(_) | Self::Sliding(_), 1..) => {}
+            _ => self.charge(limit, now, cost),
+        }
+    }
+
     /// Takes usage back: the newest first, or only that of the window or millisecond of `at_ms`.
     pub(crate) fn refund(&mut self, limit: &Limit, now: u64, amount: u64, at_ms: Option<u64>) {
         let at = at_ms.map(|at_ms| at_ms.saturating_mul(1_000));

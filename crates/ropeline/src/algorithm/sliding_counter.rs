@@ -37,6 +37,11 @@ impl SlidingCounter {
         self.current = (self.current + cost).min(MAX_USED);
     }
 
+    pub(super) fn charge_previous(&mut self, limit: &Limit, now: u64, cost: u64) {
+        *self = self.as_of(limit, now);
+        self.previous = (self.previous + cost).min(MAX_USED);
+    }
+
     pub(super) fn refund(&mut self, limit: &Limit, now: u64, mut amount: u64, at: Option<u64>) {
         *self = self.as_of(limit, now);
         let only = at.map(|at| limit.rate.period.window_at(at));

@@ -52,6 +52,7 @@ impl Claim {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "only a store that splits a request needs the last three")]
 pub(crate) enum Action {
     /// Charge every claim or none.
     Check,
@@ -59,6 +60,12 @@ pub(crate) enum Action {
     DryRun,
     /// Charge or refund, whatever the usage.
     Adjust { at_ms: Option<u64> },
+    /// `Check`, for part of a request that is already refused: only `count_denied` charges.
+    Refused,
+    /// Answer as `Refused` would, and store nothing.
+    Peek,
+    /// Charge units that were admitted at an earlier time, whatever the usage.
+    Report { at: u64 },
 }
 
 /// One atomic piece of work for a store.
@@ -67,6 +74,9 @@ pub struct Call {
     pub(crate) action: Action,
     pub(crate) claims: Claims,
     pub(crate) now: u64,
+    /// Whether `now` is from a manual clock, which overrules a store's own.
+    #[allow(dead_code, reason = "only Redis has a clock of its own")]
+    pub(crate) time_is_set: bool,
 }
 
 impl Call {

@@ -57,7 +57,7 @@ impl Counter {
             }
             _ => None,
         };
-        counter.ok_or_else(|| StoreError::new("a stored counter is damaged, or from a later release"))
+        counter.ok_or_else(|| StoreError::not_run("a stored counter is damaged, or from a later release"))
     }
 }
 
@@ -94,7 +94,7 @@ impl Call {
             counter.keep_for == 0 || discriminant(&counter.state) == discriminant(&unused)
         };
         if counters.len() != self.claims.len() || !counters.iter().zip(unused()).all(belongs) {
-            return Err(StoreError::new("`Call::apply` needs each claim's own counter, in order"));
+            return Err(StoreError::not_run("`Call::apply` needs each claim's own counter, in order"));
         }
         let now = counters.iter().map(|counter| counter.time).fold(self.now, u64::max);
         let take = |(counter, unused): (&mut Counter, State)| match counter.keep_for {

@@ -15,7 +15,7 @@ pub(crate) fn settle(
     for ((claim, state), reading) in claims.iter().zip(&*states).zip(&mut *readings) {
         reading.fitted = state.fits(claim.limit(), now, claim.cost());
     }
-    let allowed = is_allowed(claims, readings);
+    let allowed = is_allowed(claims, readings) && !matches!(action, Action::Refused | Action::Peek);
     for (index, (claim, state)) in claims.iter().zip(states).enumerate() {
         let (limit, cost, rule) = (claim.limit(), claim.cost(), &claim.quota.rule);
         let charge = match action {
@@ -24,13 +24,17 @@ pub(crate) fn settle(
                 0
             }
             Action::Adjust { .. } => cost,
+            Action::Report { at } => {
+                state.charge_late(limit, now, cost, at);
+                0
+            }
             _ if rule.count_denied => {
                 cost.min((2 * limit.capacity).saturating_sub(state.used(limit, now).rounded_up()))
             }
             _ if allowed && (!rule.shadow || rule_has_room(claim, claims, readings)) => cost,
             _ => 0,
         };
-        readings[index].after = if action == Action::DryRun {
+        readings[index].after = if matches!(action, Action::DryRun | Action::Peek) {
             state.snapshot_if_charged(limit, now, cost, charge)
         } else {
             state.charge(limit, now, charge);
