@@ -4,6 +4,8 @@
 
 pub mod support;
 
+mod api;
+mod client_contract;
 mod gateway_decisions;
 mod gateway_headers;
 mod gateway_streams;

@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body;
 use serde::Deserialize;
-use serde_path_to_error::Segment;
+use serde_path_to_error::{Path, Segment};
 
 use super::problem::Problem;
 
@@ -49,12 +49,16 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
         let fault = if error.is_data() { "The call is invalid" } else { "The body is not valid JSON" };
         Problem::Invalid(match tracked.as_ref().map_err(|tracked| tracked.path()) {
-            Err(path) if matches!(path.iter().next(), Some(Segment::Map { .. })) => {
+            Err(path) if names_a_field(path) => {
                 format!("{fault} at `{path}`: {error}")
             }
             _ => format!("{fault}: {error}"),
         })
     })
+}
+
+fn names_a_field(path: &Path) -> bool {
+    matches!(path.iter().next_back(), Some(Segment::Map { .. }))
 }
 
 fn is_json(headers: &HeaderMap) -> bool {

@@ -2,11 +2,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response};
+use pollster::block_on;
 use serde_json::{Value, json};
 
-use super::{Lines, at_once, header_map, limiter};
+use super::{Lines, header_map, limiter};
 use crate::http::{add_headers, refusal};
-use crate::{Adjustment, Cost, Decision, Limiter};
+use crate::store::{Call, Reply, Store, StoreError};
+use crate::{Adjustment, Cost, Decision, Limiter, Policy};
 
 const X_RATELIMIT: [&str; 3] = ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset"];
 const IETF: [&str; 2] = ["ratelimit-policy", "ratelimit"];
@@ -24,7 +26,7 @@ fn five_a_minute(settings: &str) -> Limiter {
 }
 
 fn spend(limiter: &Limiter, cost: u64) -> Decision {
-    at_once(limiter.check_async(&USER, &Cost::from(cost)))
+    block_on(limiter.check_async(&USER, &Cost::from(cost)))
 }
 
 fn allowed(limiter: &Limiter, origin: Option<&'static str>, upstream: Lines<'_>) -> HeaderMap {
@@ -93,6 +95,24 @@ fn a_request_that_can_never_pass_gets_no_retry_after() {
 }
 
 #[test]
+fn failing_closed_is_not_the_callers_fault() {
+    struct Down;
+
+    impl Store for Down {
+        fn run<'a>(&'a self, _: &'a Call) -> Reply<'a> {
+            Box::pin(async { Err(StoreError::new("down")) })
+        }
+    }
+
+    let policy = Policy::from_yaml("rules: [{name: api, key: user, limits: [5/min], on_store_error: deny}]");
+    let response = refused(&Limiter::builder(policy.unwrap()).store(Down).build(), 1, None);
+    assert_eq!(response.status(), 503);
+    assert_eq!(response.headers()["retry-after"], "1");
+    assert_eq!(values(response.headers(), X_RATELIMIT), [""; 3]);
+    assert_eq!(body(&response)["error"], "rate_limiter_unavailable");
+}
+
+#[test]
 fn each_header_setting_gives_its_own_headers() {
     let (ietf, none) = ([r#""api";q=5;w=60"#, r#""api";r=4;t=12"#], ["", ""]);
     for (setting, x_ratelimit, ietf) in [
@@ -138,7 +158,7 @@ fn ietf_headers_are_valid_lists_for_any_name_and_period() {
 #[test]
 fn retry_after_is_never_earlier_than_the_ietf_wait() {
     let limiter = five_a_minute("headers: [ietf-10]");
-    at_once(limiter.adjust_async(&USER, &Adjustment::from(6_i64))).unwrap();
+    block_on(limiter.adjust_async(&USER, &Adjustment::from(6_i64))).unwrap();
     let response = refused(&limiter, 0, None);
     assert_eq!(values(response.headers(), ["retry-after", "ratelimit"]), ["12", r#""api";r=0;t=12"#]);
 }

@@ -21,12 +21,3 @@ fn header_map(lines: Lines<'_>) -> HeaderMap {
     };
     lines.iter().map(line).collect()
 }
-
-/// The memory store never waits, so one poll is a whole runtime.
-fn at_once<T>(future: impl Future<Output = T>) -> T {
-    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
-    match std::pin::pin!(future).poll(&mut context) {
-        std::task::Poll::Ready(output) => output,
-        std::task::Poll::Pending => panic!("the memory store waited"),
-    }
-}

@@ -1,6 +1,7 @@
 use http::{Method, Uri};
+use pollster::block_on;
 
-use super::{Lines, at_once, header_map, limiter};
+use super::{Lines, header_map, limiter};
 use crate::http::{BadRequest, HttpRequest, admit};
 use crate::{Attributes, Cost, Decision, Limiter, Policy};
 
@@ -33,7 +34,7 @@ fn forwarded(suffix: &str, lines: Lines<'_>) -> [String; 5] {
 fn send(limiter: &Limiter, uri: &str, lines: Lines<'_>) -> Result<Decision, BadRequest> {
     let (uri, headers) = (uri.parse().unwrap(), header_map(lines));
     let request = HttpRequest::new(&Method::GET, &uri, &headers, STRANGER.parse().ok(), limiter.policy());
-    admit(limiter, &request, &Cost::default()).map(at_once)
+    admit(limiter, &request, &Cost::default()).map(block_on)
 }
 
 #[test]
