@@ -1,0 +1,55 @@
+use crate::{Redis, wait_until};
+
+const PRIMARIES: usize = 3;
+const SLOTS: usize = 16_384;
+
+/// A Redis Cluster of three primaries, each with a third of the slots, in order.
+#[derive(Debug)]
+pub struct Cluster {
+    nodes: Vec<Redis>,
+}
+
+impl Cluster {
+    /// Takes about two seconds, for which a new node refuses to serve.
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    /// A cluster whose nodes all get these arguments too.
+    pub fn with(args: &[&str]) -> Self {
+        let args = [&["--cluster-enabled", "yes", "--cluster-require-full-coverage", "no"], args].concat();
+        let nodes: Vec<_> = (0..PRIMARIES).map(|_| Redis::with(&args)).collect();
+        for (index, node) in nodes.iter().enumerate() {
+            let slots: Vec<_> = (0..SLOTS).filter(|slot| slot * PRIMARIES / SLOTS == index).collect();
+            redis::cmd("CLUSTER").arg("ADDSLOTS").arg(slots).exec(&mut node.connection()).unwrap();
+            node.command(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
+        }
+        for (index, node) in nodes.iter().enumerate() {
+            nodes[..index].iter().for_each(|other| meet(node, other));
+        }
+        wait_until("the cluster has formed", || nodes.iter().all(serves_all_slots));
+        Self { nodes }
+    }
+
+    pub fn url(&self) -> String {
+        let addresses: Vec<_> = self.nodes.iter().map(|node| node.address().to_string()).collect();
+        format!("redis+cluster://{}", addresses.join(","))
+    }
+
+    pub fn nodes(&self) -> &[Redis] {
+        &self.nodes
+    }
+
+    pub fn nodes_mut(&mut self) -> &mut [Redis] {
+        &mut self.nodes
+    }
+}
+
+fn meet(node: &Redis, other: &Redis) {
+    node.command(&["CLUSTER", "MEET", "127.0.0.1", &other.address().port().to_string()]);
+}
+
+fn serves_all_slots(node: &Redis) -> bool {
+    let info: String = node.query(&["CLUSTER", "INFO"]);
+    info.contains("cluster_state:ok") && info.contains(&format!("cluster_slots_ok:{SLOTS}"))
+}
