@@ -15,6 +15,15 @@ fn leaky(upstream: &Upstream, rate: &str, args: &[&str]) -> Server {
     Server::with_policy(&policy, &[&["--upstream", &upstream.url], args].concat())
 }
 
+/// Makes whoever comes next wait, even on a slow machine.
+async fn take_three_turns(server: &Server) {
+    for _ in 0..3 {
+        let json = [("content-type", "application/json")];
+        let check = request("POST", "/v1/check", &json, full(r#"{"attributes":{}}"#));
+        assert_eq!(send(server.api(), check).await.status, 200);
+    }
+}
+
 #[tokio::test]
 async fn five_pass_and_the_sixth_is_told_how_long_to_wait() {
     let upstream = Upstream::ok().await;
@@ -57,12 +66,7 @@ async fn a_leaky_bucket_forwards_no_request_before_its_turn() {
 async fn a_caller_that_leaves_the_queue_is_never_forwarded() {
     let upstream = Upstream::ok().await;
     let server = leaky(&upstream, "1/s", &[]);
-    // Three turns that the API hands out put every caller below in the queue, even on a slow machine.
-    for _ in 0..3 {
-        let json = [("content-type", "application/json")];
-        let check = request("POST", "/v1/check", &json, full(r#"{"attributes":{}}"#));
-        assert_eq!(send(server.api(), check).await.status, 200);
-    }
+    take_three_turns(&server).await;
 
     // The second body is larger than the server reads ahead, so the end of the stream hides behind it.
     for length in [0, 40_000] {
@@ -71,7 +75,13 @@ async fn a_caller_that_leaves_the_queue_is_never_forwarded() {
         stream.shutdown().await.unwrap();
         read_until_closed(stream).await;
     }
-    assert_eq!(get(server.gateway(), "/stayed", &[]).await.status, 200);
+
+    // Over HTTP/2 a caller resets its stream, and keeps its connection.
+    take_three_turns(&server).await;
+    let mut client = Client::http2(server.gateway()).await;
+    assert!(tokio::time::timeout(Duration::from_millis(200), client.get("/reset")).await.is_err());
+
+    assert_eq!(client.get("/stayed").await.status, 200);
     let paths: Vec<_> = upstream.seen().iter().map(|seen| seen.head.uri.to_string()).collect();
     assert_eq!(paths, ["/stayed"]);
 }

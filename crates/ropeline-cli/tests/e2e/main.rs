@@ -10,5 +10,6 @@ mod gateway_decisions;
 mod gateway_headers;
 mod gateway_streams;
 mod gateway_upstreams;
+mod policy_commands;
 mod server_limits;
 mod startup;

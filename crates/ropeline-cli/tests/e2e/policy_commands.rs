@@ -32,9 +32,11 @@ fn assert_says((status, text): (i32, String), expected_status: i32, parts: &[&st
 #[test]
 fn the_example_policies_and_the_readme_s_are_valid() {
     let examples = fs::read_dir(in_repository("examples/policies")).unwrap();
-    let mut policies: Vec<_> = examples.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
+    let mut policies: Vec<_> =
+        examples.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
     let readme = fs::read_to_string(in_repository("README.md")).unwrap();
-    policies.extend(readme.split("```yaml").skip(1).map(|block| block.split("```").next().unwrap().to_owned()));
+    policies
+        .extend(readme.split("```yaml").skip(1).map(|block| block.split("```").next().unwrap().to_owned()));
     assert!(policies.len() >= 4);
     for policy in policies {
         let (status, text) = validate(&policy);
@@ -47,7 +49,12 @@ fn validate_says_what_a_rule_does_and_warns() {
     assert_says(
         validate("rules: [{ name: api, match: { path: /v1/* }, key: header.k, limits: [100/min] }]"),
         0,
-        &["path is /v1 or /v1/*", "at most 199 in any 1min", "without `header.k` share", "warning: rule `api`"],
+        &[
+            "path is /v1 or /v1/*",
+            "at most 199 in any 1min",
+            "without `header.k` share",
+            "warning: rule `api`",
+        ],
     );
 }
 
@@ -81,7 +88,11 @@ fn explain_shows_what_applies_and_why_the_rest_does_not() {
 #[test]
 fn flags_make_one_rule() {
     let explain = |args: &str| run(&format!("explain {args}").split(' ').collect::<Vec<_>>());
-    assert_says(explain("--limit 5/s --limit 9/h --key [a,b] a=1 b=2"), 0, &["`default` applies", "a=1, b=2", "9/h"]);
+    assert_says(
+        explain("--limit 5/s --limit 9/h --key [a,b] a=1 b=2"),
+        0,
+        &["`default` applies", "a=1, b=2", "9/h"],
+    );
     assert_says(explain("--limit 5/s --key []"), 0, &["everyone"]);
     assert_says(explain("--limit 5/s user=a"), 0, &["needs `ip`, which is missing", "no limit is enforced"]);
     assert_says(explain("--limit 5/s --algorithm leaky_bucket"), 2, &["--limit `5/s`", "`queue`"]);
