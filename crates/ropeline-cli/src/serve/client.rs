@@ -36,6 +36,7 @@ struct State {
     /// Nothing while a request is open, because the next move is then the server's.
     awaited: Option<(Awaited, Instant)>,
     unable_to_write_since: Option<Instant>,
+    is_shut_down: bool,
 }
 
 /// What the client has yet to do.
@@ -54,7 +55,13 @@ impl Client {
         Ok(Arc::new(Self {
             address,
             address_as_header: HeaderValue::try_from(address.to_string()).map_err(io::Error::other)?,
-            state: Mutex::new(State { stream, open_requests: 0, awaited, unable_to_write_since: None }),
+            state: Mutex::new(State {
+                stream,
+                open_requests: 0,
+                awaited,
+                unable_to_write_since: None,
+                is_shut_down: false,
+            }),
             _place: place,
         }))
     }
@@ -87,6 +94,11 @@ impl Client {
             Poll::Ready(Err(_)) => true,
             Poll::Pending => false,
         }
+    }
+
+    /// Whether the server has written its last byte, as it has not when a tunnel takes the socket over.
+    pub fn is_shut_down(&self) -> bool {
+        self.state().is_shut_down
     }
 
     /// Completes once the client has kept the server waiting for too long, and says for what.
@@ -199,6 +211,8 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0.state().stream).poll_shutdown(cx)
+        let mut state = self.0.state();
+        state.is_shut_down = true;
+        Pin::new(&mut state.stream).poll_shutdown(cx)
     }
 }

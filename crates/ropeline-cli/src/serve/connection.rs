@@ -28,6 +28,7 @@ use super::{
     body::Guarded,
     client::{Awaited, Client},
     listener::{Accepted, Role},
+    unread::linger,
     worker::{ThisThread, Worker},
 };
 
@@ -88,14 +89,18 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
     } else {
         let mut settings = http1::Builder::new();
         settings.max_header_size(limits.max_header_size).header_read_timeout(None);
-        select! {
+        let outcome = select! {
             biased;
             done = settings.serve_connection(io, service).with_upgrades() => done.map_err(io::Error::other),
             awaited = overdue => match awaited {
                 Awaited::FirstHeaders | Awaited::RestOfHeaders => say_too_slow(&client, limits).await,
                 Awaited::NextRequest | Awaited::Reading => Ok(()),
             },
+        };
+        if client.is_shut_down() {
+            linger(client.socket(), limits.header_timeout).await;
         }
+        outcome
     }
 }
 

@@ -12,6 +12,7 @@ mod gateway;
 mod listener;
 mod queue;
 mod quiet_log;
+mod unread;
 mod worker;
 
 use std::{sync::Arc, thread, time::Duration};

@@ -3,7 +3,7 @@
 use std::{io, rc::Rc, sync::Arc, thread};
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, header::CONNECTION};
+use http::{Request, Response};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use ropeline::Limiter;
@@ -22,6 +22,7 @@ use super::{
     gateway::{Download, Gateway, Upstream},
     listener::{Accepted, Role},
     queue::Queue,
+    unread::announce_close,
 };
 
 /// Every connection in it holds one of a listener's places, which is what bounds it.
@@ -69,7 +70,7 @@ impl Worker {
 
 fn too_many_connections() -> Response<Bytes> {
     let mut response = try_again_soon("too_many_connections", "The server has too many open connections.");
-    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    announce_close(&mut response);
     response
 }
 

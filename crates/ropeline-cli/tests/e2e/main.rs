@@ -13,3 +13,4 @@ mod gateway_upstreams;
 mod policy_commands;
 mod server_limits;
 mod startup;
+mod unread_bodies;

@@ -11,7 +11,9 @@ mod token;
 use std::net::IpAddr;
 
 use bytes::Bytes;
+use http::request::Parts;
 use http::{Request, Response, StatusCode};
+use http_body_util::combinators::Fuse;
 use hyper::body::Incoming;
 use ropeline::unstable::http::{add_headers, json_response, refusal};
 use ropeline::{Error, Limiter};
@@ -23,6 +25,7 @@ use self::problem::Problem;
 use self::route::Route;
 use self::token::Token;
 use super::queue::Queue;
+use super::unread;
 
 #[derive(Debug)]
 pub struct Api {
@@ -49,17 +52,22 @@ impl Api {
         request: Request<Incoming>,
         peer: IpAddr,
     ) -> Response<Bytes> {
-        self.answer(limiter, queue, request, peer).await.unwrap_or_else(Problem::response)
+        let (head, body) = request.into_parts();
+        let mut body = Fuse::new(body);
+        let mut answer =
+            self.answer(limiter, queue, &head, &mut body, peer).await.unwrap_or_else(Problem::response);
+        unread::dismiss(&head, body, &mut answer).await;
+        answer
     }
 
     async fn answer(
         &self,
         limiter: &Limiter,
         queue: &Queue,
-        request: Request<Incoming>,
+        head: &Parts,
+        body: &mut Fuse<Incoming>,
         peer: IpAddr,
     ) -> Result<Response<Bytes>, Problem> {
-        let (head, body) = request.into_parts();
         let route = Route::of(head.uri.path()).ok_or(Problem::NotFound)?;
         if let Some(token) = &self.token {
             token.check(route.access(), &head.headers)?;
@@ -68,9 +76,9 @@ impl Api {
         match route {
             Route::Check => check(limiter, &body::read_json(&head.headers, body).await?).await,
             Route::Adjust => adjust(limiter, &body::read_json(&head.headers, body).await?).await,
-            Route::Auth { suffix } => Ok(forward_auth::answer(limiter, queue, &head, suffix, peer).await),
+            Route::Auth { suffix } => Ok(forward_auth::answer(limiter, queue, head, suffix, peer).await),
             Route::AuthNginx { suffix } => {
-                Ok(forward_auth::for_nginx(forward_auth::answer(limiter, queue, &head, suffix, peer).await))
+                Ok(forward_auth::for_nginx(forward_auth::answer(limiter, queue, head, suffix, peer).await))
             }
             Route::Health => Ok(done()),
             Route::OpenApi => Ok(json_response(StatusCode::OK, &*openapi::DOCUMENT)),

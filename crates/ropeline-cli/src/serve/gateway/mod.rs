@@ -15,7 +15,7 @@ use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, Version, header::ORIGIN};
 use hyper::body::{Body, Incoming};
 use ropeline::{
-    Cost, Limiter, Policy,
+    Cost, Decision, Limiter, Policy,
     unstable::http::{HttpRequest, add_headers, admit, error_response, refusal},
 };
 
@@ -25,7 +25,7 @@ use self::{
     pool::{Lease, Pool},
     tunnel::Tunnel,
 };
-use super::{body::Guarded, client::Client, queue::Queue};
+use super::{body::Guarded, client::Client, queue::Queue, unread};
 
 /// The upstream's body on its way to the client. Its connection returns to the pool when it ends.
 pub type Download = Guarded<Incoming, Lease>;
@@ -50,21 +50,17 @@ impl Gateway {
         request: Request<Incoming>,
         client: &Client,
     ) -> Result<Response<Download>, Response<Bytes>> {
-        if let Some(refusal) = unsupported(&request) {
-            return Err(refusal);
-        }
         let policy = limiter.policy();
-        let decision = {
-            let peer = Some(client.address());
-            let attributes =
-                HttpRequest::new(request.method(), request.uri(), request.headers(), peer, policy);
-            admit(limiter, &attributes, &Cost::default()).map_err(|bad| bad.response())?
-        }
-        .await;
-        if !decision.is_allowed() {
-            return Err(refusal(&decision, policy, request.headers().get(ORIGIN)));
-        }
+        let decision = match decide(limiter, &request, client).await {
+            Ok(decision) => decision,
+            Err(mut refusal) => {
+                let (head, body) = request.into_parts();
+                unread::dismiss(&head, body, &mut refusal).await;
+                return Err(refusal);
+            }
+        };
 
+        let has_upload = unread::blocks_connection(request.version(), request.body());
         let origin = request.headers().get(ORIGIN).cloned();
         let mut answer = match wait_for_turn(queue, decision.delay(), client).await {
             Ok(()) => self.forward(request, client, policy).await,
@@ -73,7 +69,12 @@ impl Gateway {
         .map_err(Failure::report);
         let headers = match &mut answer {
             Ok(forwarded) => forwarded.headers_mut(),
-            Err(own_answer) => own_answer.headers_mut(),
+            Err(own_answer) => {
+                if has_upload {
+                    unread::announce_close(own_answer);
+                }
+                own_answer.headers_mut()
+            }
         };
         add_headers(&decision, policy, origin.as_ref(), headers);
         answer
@@ -100,6 +101,25 @@ impl Gateway {
         }
         Ok(response.map(|body| Guarded::new(body, lease)))
     }
+}
+
+/// Returns the decision that admits a request or, as the error, its refusal.
+async fn decide(
+    limiter: &Limiter,
+    request: &Request<Incoming>,
+    client: &Client,
+) -> Result<Decision, Response<Bytes>> {
+    if let Some(refusal) = unsupported(request) {
+        return Err(refusal);
+    }
+    let (policy, headers) = (limiter.policy(), request.headers());
+    let decision = {
+        let peer = Some(client.address());
+        let attributes = HttpRequest::new(request.method(), request.uri(), headers, peer, policy);
+        admit(limiter, &attributes, &Cost::default()).map_err(|bad| bad.response())?
+    }
+    .await;
+    if decision.is_allowed() { Ok(decision) } else { Err(refusal(&decision, policy, headers.get(ORIGIN))) }
 }
 
 async fn wait_for_turn(queue: &Queue, delay: Duration, client: &Client) -> Result<(), Failure> {
