@@ -17,7 +17,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    Ok(write!(io::stdout(), "{}", explain(&args.policy.load()?, &args.attributes))?)
+    let mut out = io::stdout().lock();
+    write!(out, "{}", explain(&args.policy.load()?, &args.attributes))?;
+    // The gateway takes these apart, so a user may expect the same here.
+    for (name, value) in &args.attributes {
+        if name == "path" && value.contains('?') {
+            writeln!(out, "note: the query in `path` is not read; give each value as query.NAME=VALUE")?;
+        } else if name.eq_ignore_ascii_case("header.cookie") {
+            writeln!(out, "note: `header.cookie` is not split; give each cookie as cookie.NAME=VALUE")?;
+        }
+    }
+    Ok(())
 }
 
 pub fn attribute(text: &str) -> Result<(String, String), &'static str> {

@@ -7,10 +7,11 @@ use ropeline::{Algorithm, Policy, PolicyError, Rate};
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
+#[command(group = clap::ArgGroup::new("rules").args(["policy", "limit"]).required(true))]
 #[command(next_help_heading = "Policy (a file, or one rule named `default`)")]
 pub struct PolicyArgs {
     /// A policy file
-    #[arg(long, env = "ROPELINE_POLICY", value_name = "FILE", required_unless_present = "limit")]
+    #[arg(long, env = "ROPELINE_POLICY", value_name = "FILE")]
     #[arg(conflicts_with_all = ["limit", "algorithm", "burst", "queue", "key", "trusted_proxy"])]
     pub policy: Option<PathBuf>,
 

@@ -163,6 +163,7 @@ impl FromStr for Period {
             _ if unit.starts_with(['.', ',']) => {
                 "a period is a whole number; write `1500ms` for 1.5 s".into()
             }
+            _ if unit.contains('/') => "write one rate; several go in a list, like `[10/s, 100/min]`".into(),
             _ => format!("{} is not a unit; write `ms`, `s`, `min`, `h`, `d` or `month`", quoted(unit)),
         }))
     }
@@ -219,6 +220,7 @@ mod tests {
             ("1,000/h", "plain digits"),
             ("5/1.5s", "`1500ms`"),
             ("5/60", "no unit"),
+            ("10/s, 100/min", "in a list"),
             ("5/week", "`7d`"),
             ("5/2months", "`90d`"),
             ("5/fortnight", "`fortnight` is not a unit"),

@@ -27,6 +27,15 @@ pub enum Role {
     Overflow,
 }
 
+impl Role {
+    fn flag(self) -> &'static str {
+        match self {
+            Self::Gateway | Self::Overflow => "--listen",
+            Self::Api => "--api",
+        }
+    }
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -56,7 +65,8 @@ pub struct Listener {
 
 impl Listener {
     pub fn bind(role: Role, address: SocketAddr, max_connections: u32) -> anyhow::Result<Self> {
-        let socket = listen(address).with_context(|| format!("the {role} cannot listen on {address}"))?;
+        let socket = listen(address)
+            .with_context(|| format!("the {role} cannot listen on {address} (set by {})", role.flag()))?;
         Ok(Self {
             address: socket.local_addr()?,
             socket,

@@ -99,5 +99,7 @@ fn flags_make_one_rule() {
     assert_says(explain("--limit 5"), 2, &["100/min"]);
     assert_says(explain("--limit 5/s --policy api.yaml"), 2, &["cannot be used with"]);
     assert_says(explain("--limit 5/s ip"), 2, &["NAME=VALUE"]);
-    assert_says(explain("ip=::1"), 2, &["--policy"]);
+    assert_says(explain("ip=::1"), 2, &["--policy", "--limit"]);
+    assert_says(explain("--limit 5/s --key query.k path=/a?k=1"), 0, &["query.NAME=VALUE"]);
+    assert_says(explain("--limit 5/s --key cookie.k header.Cookie=k=1"), 0, &["cookie.NAME=VALUE"]);
 }

@@ -74,7 +74,7 @@ fn a_port_in_use_exits_with_1() {
     let address = first.api().to_string();
     let (status, message) = failure(ropeline().args(["serve", "--limit", "5/min", "--api", &address]));
     assert_eq!(status, Some(1));
-    assert!(message.contains(&format!("cannot listen on {address}")), "{message}");
+    assert!(message.contains(&format!("cannot listen on {address} (set by --api)")), "{message}");
 }
 
 #[test]

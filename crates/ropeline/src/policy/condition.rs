@@ -7,7 +7,9 @@ use ipnet::IpNet;
 
 use super::attribute::{Attribute, Kind, View};
 use super::normalise::{parse_address, parse_range};
+use super::slips;
 use crate::attributes::Attributes;
+use crate::error::quoted;
 
 /// Holds when every condition does.
 #[derive(Debug, Clone, Default)]
@@ -30,6 +32,8 @@ pub(crate) struct Condition {
     #[cfg(feature = "yaml")]
     pub(crate) regexes: Vec<regex::Regex>,
     pub(crate) negations: Vec<Condition>,
+    /// A warning about the first alternative that is unlikely to mean what it seems to.
+    slip: Option<String>,
 }
 
 impl Condition {
@@ -37,6 +41,11 @@ impl Condition {
     pub(crate) fn add_text(&mut self, kind: Kind, text: &str) -> Result<(), &'static str> {
         if text.is_empty() {
             return Err(r#"an empty value counts as missing; to match that, write `{ not: "*" }`"#);
+        }
+        if self.slip.is_none() {
+            // A query can hold an API key.
+            let shown = text.split_inclusive('?').next().unwrap_or(text);
+            self.slip = slips::in_condition(kind, text).map(|advice| format!("{} {advice}", quoted(shown)));
         }
         if kind == Kind::Ip && (text.contains('/') || parse_address(text.as_bytes()).is_some()) {
             self.ranges.insert(parse_range(text)?);
@@ -63,6 +72,10 @@ impl Condition {
             && view.address(attribute).is_some_and(|address| self.ranges.contains(address)))
             || (self.reads_text() && view.text(attribute).is_some_and(|value| self.accepts(&value)))
             || self.negations.iter().any(|negated| !negated.holds(attribute, view))
+    }
+
+    pub(crate) fn slip(&self) -> Option<&str> {
+        self.slip.as_deref().or_else(|| self.negations.iter().find_map(Self::slip))
     }
 
     /// How every value that is accepted starts, and whether more may follow. `None` if that is unknown.

@@ -32,7 +32,7 @@ fn obstacle(policy: &Policy, rule: &Rule, view: &View<'_, impl Attributes + ?Siz
         let found = view.text(attribute).map_or("missing".into(), |value| attribute.show(&value));
         return Some(format!("it needs that {}, and here it is {found}", requirement(attribute, condition)));
     }
-    let part = rule.key.digest(view, Digester::Stable, policy.ipv6_prefix).err()?;
+    let part = rule.key.digest(view, Digester::Stable, policy.ipv6_prefix, |_| ()).err()?;
     let why = if part.shared_if_missing { "a CORS preflight cannot carry" } else { "is missing" };
     Some(format!("its key needs {}, which {why}", alternatives(part, " or ")))
 }

@@ -51,9 +51,10 @@ impl Part {
         view: &View<'_, impl Attributes + ?Sized>,
         digester: Digester,
         ipv6_prefix: u8,
+        looked_at: impl Fn(&str),
     ) -> Option<u128> {
         self.alternatives.iter().find_map(|(attribute, salt)| {
-            view.request.used_as_key(&attribute.name);
+            looked_at(&attribute.name);
             let value = match view.address(attribute).map(|address| network(address, ipv6_prefix)) {
                 Some(IpAddr::V4(address)) => digester.digest(&address.octets()) ^ OCTETS,
                 Some(IpAddr::V6(address)) => digester.digest(&address.octets()) ^ OCTETS,
@@ -97,17 +98,19 @@ impl Key {
         if parts.is_empty() { "everyone".into() } else { parts.join(", ") }
     }
 
-    /// The digest of the rule's name and the request's key, or else the part that it lacks.
+    /// The digest of the rule's name and the request's key, or else the part that it lacks. `looked_at`
+    /// is given the name of each attribute that is tried.
     #[inline]
     pub(crate) fn digest(
         &self,
         view: &View<'_, impl Attributes + ?Sized>,
         digester: Digester,
         ipv6_prefix: u8,
+        looked_at: impl Fn(&str),
     ) -> Result<u128, &Part> {
         let mut whole = None;
         for part in &self.parts {
-            let digest = match part.digest(view, digester, ipv6_prefix) {
+            let digest = match part.digest(view, digester, ipv6_prefix, &looked_at) {
                 Some(digest) => digest,
                 None if part.shared_if_missing && !view.is_preflight() => self.nobody,
                 None => return Err(part),

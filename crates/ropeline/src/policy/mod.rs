@@ -8,9 +8,11 @@ pub(crate) mod describe;
 pub(crate) mod explain;
 pub(crate) mod key;
 pub(crate) mod normalise;
+mod reach;
 pub(crate) mod reads;
 mod rule;
 pub(crate) mod shorthand;
+mod slips;
 pub(crate) mod warnings;
 #[cfg(feature = "yaml")]
 mod yaml;
@@ -76,10 +78,16 @@ impl Policy {
     ) {
         let view = View::new(request);
         for rule in self.rules.iter().filter(|rule| rule.when.holds(&view)) {
+            // An ambiguous key gets a 400, and a shadow never changes the answer.
+            let looked_at = |name: &str| {
+                if !rule.terms.shadow {
+                    request.used_as_key(name);
+                }
+            };
             let quotas = rule.quotas_for(&view);
             if !quotas.is_empty()
                 && let Some(amount) = amount(rule, rule.cost_for(&view))
-                && let Ok(key) = rule.key.digest(&view, digester, self.ipv6_prefix)
+                && let Ok(key) = rule.key.digest(&view, digester, self.ipv6_prefix, looked_at)
             {
                 for &quota in quotas {
                     claims.push(Claim { quota, key, amount });

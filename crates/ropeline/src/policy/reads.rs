@@ -1,21 +1,14 @@
 //! Which headers can sway a decision, so that a proxy knows not to drop them.
 
-use super::attribute::Attribute;
 use super::{Policy, Rule};
 
 /// Whether any key or condition reads the header with this lower-case name.
 pub fn reads_header(policy: &Policy, header: &str) -> bool {
-    policy.rules.iter().flat_map(attributes).any(|attribute| match attribute.name.split_once('.') {
+    policy.rules.iter().flat_map(Rule::attributes).any(|attribute| match attribute.name.split_once('.') {
         Some(("header", name)) => name == header,
         Some(("cookie", _)) => header == "cookie",
         _ => false,
     })
-}
-
-fn attributes(rule: &Rule) -> impl Iterator<Item = &Attribute> {
-    let matches = rule.overrides.iter().map(|with| &with.when).chain([&rule.when]);
-    let tested = matches.flat_map(|when| &when.0).map(|(attribute, _)| attribute);
-    tested.chain(rule.key.parts.iter().flat_map(|part| part.attributes()))
 }
 
 #[cfg(all(test, feature = "yaml"))]

@@ -1,7 +1,7 @@
 //! A rule: which requests it covers, whose counters they use, and under which limits.
 
-use super::attribute::View;
-use super::condition::Match;
+use super::attribute::{Attribute, View};
+use super::condition::{Condition, Match};
 use super::key::Key;
 use crate::attributes::Attributes;
 use crate::limit::{Algorithm, Limit};
@@ -51,6 +51,16 @@ impl Rule {
     #[inline]
     pub(crate) fn cost_for(&self, view: &View<'_, impl Attributes + ?Sized>) -> u64 {
         self.overridden(view, |with| with.cost).map_or(self.cost, |(_, cost)| cost)
+    }
+
+    /// The rule's own conditions, then those of its overrides.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &(Attribute, Condition)> {
+        self.when.0.iter().chain(self.overrides.iter().flat_map(|with| &with.when.0))
+    }
+
+    /// Every attribute that its key or a condition reads.
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = &Attribute> {
+        self.key.attributes().chain(self.conditions().map(|(attribute, _)| attribute))
     }
 
     /// The rule's own quotas, then those of its overrides.

@@ -1,26 +1,37 @@
 //! Policies that are valid, and probably not what their author meant.
 
+use std::collections::BTreeSet;
+
 use super::attribute::{Attribute, Kind};
-use super::condition::Condition;
 use super::describe::alternatives;
+use super::reach::Reach;
+use super::slips::meant_name;
 use super::{Policy, Rule};
 use crate::error::quoted;
 use crate::limit::Algorithm;
 use crate::quota::Quota;
 
+/// How many others a rule is compared with, so that thousands of rules still load at once.
+const MOST_COMPARED: usize = 100;
+
 /// The traps in a policy. With `gateway`, also what plain HTTP requests cannot supply.
 pub fn warnings(policy: &Policy, gateway: bool) -> Vec<String> {
-    let enforced = || policy.rules.iter().filter(|rule| !rule.terms.shadow);
-    let per_address: Vec<_> = enforced().filter(|rule| is_per_address(rule)).collect();
-    let queueing: Vec<_> =
-        enforced().filter(|rule| rule.quota_lists().any(|list| count_leaky(list) > 0)).collect();
-    let mut found = Vec::new();
-    for rule in &policy.rules {
-        let traps = [invented_keys(rule, &per_address), two_queues(rule, &queueing), hopeless_cost(rule)];
-        let unsupplied = if gateway { beyond_http(rule) } else { Vec::new() };
-        let name = quoted(&rule.terms.name);
-        found
-            .extend(traps.into_iter().flatten().chain(unsupplied).map(|trap| format!("rule {name}: {trap}")));
+    let reaches: Vec<_> = policy.rules.iter().map(Reach::of).collect();
+    let per_address: Vec<_> = reaches.iter().filter(|reach| is_per_address(reach.rule)).collect();
+    let (mut found, mut earlier_queues) = (Vec::new(), Vec::new());
+    for reach in &reaches {
+        let rule = reach.rule;
+        let mut traps = slips(rule);
+        traps.extend(invented_keys(reach, &per_address));
+        if !rule.terms.shadow && rule.quota_lists().any(|list| count_leaky(list) > 0) {
+            traps.extend(two_queues(reach, &earlier_queues));
+            earlier_queues.push(reach);
+        }
+        traps.extend(hopeless_cost(rule));
+        if gateway {
+            traps.extend(beyond_http(rule));
+        }
+        found.extend(traps.iter().map(|trap| format!("rule {}: {trap}", quoted(&rule.terms.name))));
     }
     if policy.rules.is_empty() {
         found.push("the policy has no rules, so it limits nothing".into());
@@ -31,16 +42,36 @@ pub fn warnings(policy: &Policy, gateway: bool) -> Vec<String> {
     found
 }
 
-fn is_per_address(rule: &Rule) -> bool {
-    let attributes: Vec<_> = rule.key.attributes().collect();
-    !rule.quotas.is_empty() && rule.cost > 0 && matches!(attributes[..], [only] if only.kind == Kind::Ip)
+fn slips(rule: &Rule) -> Vec<String> {
+    let names = rule.attributes().filter_map(|attribute| {
+        let meant = quoted(&meant_name(attribute)?);
+        Some(format!(
+            "{} is a name of your own; for the built-in one, write {meant}",
+            quoted(&attribute.name)
+        ))
+    });
+    let conditions = rule
+        .conditions()
+        .filter_map(|(attribute, condition)| Some(format!("the {} {}", attribute.name, condition.slip()?)));
+    names.chain(conditions).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-fn invented_keys(rule: &Rule, per_address: &[&Rule]) -> Option<String> {
-    let chosen = rule.key.attributes().find(|attribute| attribute.is_client_controlled())?;
-    (!per_address.iter().any(|guard| may_overlap(rule, guard))).then(|| {
-        let name = quoted(&chosen.name);
-        format!("a client chooses its own {name}, and gets a fresh quota for each one it invents; add a rule with `key: ip`")
+fn is_per_address(rule: &Rule) -> bool {
+    let attributes: Vec<_> = rule.key.attributes().collect();
+    let limits = !rule.terms.shadow && !rule.quotas.is_empty() && rule.cost > 0;
+    limits && matches!(attributes[..], [only] if only.kind == Kind::Ip)
+}
+
+fn invented_keys(reach: &Reach<'_>, per_address: &[&Reach<'_>]) -> Option<String> {
+    let chosen = reach.rule.key.attributes().find(|attribute| attribute.is_client_controlled())?;
+    let may_be_guarded =
+        per_address.len() > MOST_COMPARED || per_address.iter().any(|guard| guard.may_cover(reach));
+    (!may_be_guarded).then(|| {
+        format!(
+            "a client chooses its own {}, and gets a fresh quota for each one it invents; add a rule with \
+             `key: ip` that covers the same requests",
+            quoted(&chosen.name)
+        )
     })
 }
 
@@ -48,11 +79,10 @@ fn count_leaky(quotas: &[&Quota]) -> usize {
     quotas.iter().filter(|quota| quota.limit.algorithm == Algorithm::LeakyBucket).count()
 }
 
-fn two_queues(rule: &Rule, queueing: &[&Rule]) -> Option<String> {
-    let position = queueing.iter().position(|other| other.terms.name == rule.terms.name)?;
-    let other = match queueing[..position].iter().find(|earlier| may_overlap(rule, earlier)) {
-        Some(earlier) => format!("and rule {} can put", quoted(&earlier.terms.name)),
-        None if rule.quota_lists().any(|list| count_leaky(list) > 1) => "puts".into(),
+fn two_queues(reach: &Reach<'_>, earlier_queues: &[&Reach<'_>]) -> Option<String> {
+    let other = match earlier_queues.iter().take(MOST_COMPARED).find(|earlier| earlier.may_overlap(reach)) {
+        Some(earlier) => format!("and rule {} can put", quoted(&earlier.rule.terms.name)),
+        None if reach.rule.quota_lists().any(|list| count_leaky(list) > 1) => "puts".into(),
         None => return None,
     };
     Some(format!(
@@ -74,14 +104,13 @@ fn hopeless_cost(rule: &Rule) -> Option<String> {
 }
 
 fn beyond_http(rule: &Rule) -> Vec<String> {
-    let keys = rule.key.parts.iter().filter(|part| !part.attributes().any(Attribute::comes_with_http));
+    // A misspelt built-in name has a warning of its own.
+    let is_foreign = |attribute: &Attribute| !attribute.comes_with_http() && meant_name(attribute).is_none();
+    let keys = rule.key.parts.iter().filter(|part| part.attributes().all(is_foreign));
     let keys = keys.map(|part| (alternatives(part, " or "), "the rule never applies"));
-    let matches = std::iter::once(&rule.when).chain(rule.overrides.iter().map(|with| &with.when));
-    let conditions = matches.flat_map(|when| &when.0).filter(|(attribute, _)| !attribute.comes_with_http());
-    let mut conditions: Vec<_> =
+    let conditions = rule.conditions().filter(|(attribute, _)| is_foreign(attribute));
+    let conditions: BTreeSet<_> =
         conditions.map(|(name, _)| (quoted(&name.name), "a condition finds it missing")).collect();
-    conditions.sort();
-    conditions.dedup();
     keys.chain(conditions)
         .map(|(name, effect)| {
             format!(
@@ -90,21 +119,4 @@ fn beyond_http(rule: &Rule) -> Vec<String> {
             )
         })
         .collect()
-}
-
-/// False only when the two rules' conditions plainly exclude each other.
-fn may_overlap(first: &Rule, second: &Rule) -> bool {
-    !first.when.0.iter().any(|(attribute, one)| {
-        second.when.0.iter().any(|(other_attribute, other)| {
-            attribute.name == other_attribute.name && are_disjoint(one, other)
-        })
-    })
-}
-
-fn are_disjoint(first: &Condition, second: &Condition) -> bool {
-    let (Some(first), Some(second)) = (first.literal_starts(), second.literal_starts()) else { return false };
-    let covers = |(start, open): &(&[u8], bool), (other, _): &(&[u8], bool)| {
-        start == other || *open && other.starts_with(start)
-    };
-    !first.iter().any(|one| second.iter().any(|other| covers(one, other) || covers(other, one)))
 }

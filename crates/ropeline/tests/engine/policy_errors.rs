@@ -29,6 +29,10 @@ fn a_bad_field_of_a_rule() {
         ("match: { a: { regex: '(x{999}){999}' } }", ["regex", "size limit"]),
         ("match: { a: { regex: x, not: y } }", ["either", "regex"]),
         ("match: { a: !x y }", ["tag", "not:"]),
+        ("match: { a: !not [y] }", ["tag", "not:"]),
+        ("match: !not { a: y }", ["tag", "not:"]),
+        ("cost:2", ["`cost:2`", "space after"]),
+        ("sync: { every:1s }", ["`every:1s`", "space after"]),
         ("match: { jwt.sub: x }", ["`jwt.sub`", "reserved"]),
         ("match: { host: *.example.com }", ["*.example.com", "in quotes"]),
         ("overrides: [{ match: { a: b } }]", ["changes nothing", "`limits`"]),
@@ -76,6 +80,8 @@ fn a_bad_file() {
     assert_error("rules: []\nheaders: [x-ratelimit, x-ratelimit-seconds]", 2, &["keep one"]);
     assert_error("rules: []\nipv6_prefix: 129", 2, &["`129`", "to 128"]);
     assert_error("rules:\n\t- name: a\n", 2, &["- name: a", "not tabs"]);
+    assert_error("```yaml\nrules: []\n```\n", 1, &["Markdown fence"]);
+    assert_error("rules:\n- name:\u{a0}a\n  key: ip\n", 2, &["U+00A0", "retype"]);
     assert_error("rules: []\n---\nrules: []\n", 3, &["second YAML document"]);
     assert_error("rules:\n- name: \"\\e[2J\"", 2, &["\\u{1b}[2J"]);
     assert!(Policy::from_yaml("# nothing\n").unwrap_err().to_string().contains("empty"));

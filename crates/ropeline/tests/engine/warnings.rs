@@ -16,15 +16,17 @@ fn a_client_chosen_key_needs_a_per_address_rule_on_the_same_requests() {
     assert_warned(&[by_key], &["invents"]);
     assert_warned(&[by_key, "key: ip, limits: [9/s], shadow: true"], &["invents"]);
     assert_warned(&[by_key, "match: { path: /login }, key: ip, limits: [9/s]"], &["invents"]);
-    assert_warned(&[by_key, "key: ip, limits: [9/s]"], &[]);
+    for partial in ["path: /api/login", "path: [/api, /api/v1/*]", "method: POST"] {
+        assert_warned(&[by_key, &format!("match: {{ {partial} }}, key: ip, limits: [9/s]")], &["invents"]);
+    }
+    for whole in ["", "path: /*", "path: [/a*, /api/x, /b]", "path: /api/*", "path: { not: /health }"] {
+        assert_warned(&[by_key, &format!("match: {{ {whole} }}, key: ip, limits: [9/s]")], &[]);
+    }
 }
 
 #[test]
 fn attributes_that_http_does_not_supply() {
-    assert_warned(
-        &["key: user, match: { Method: GET }, limits: [5/s]"],
-        &["supply `user`", "supply `Method`"],
-    );
+    assert_warned(&["key: user, match: { plan: pro }, limits: [5/s]"], &["supply `user`", "supply `plan`"]);
     assert_warned(&["key: user | ip, limits: [5/s]"], &[]);
 }
 
@@ -46,4 +48,45 @@ fn two_leaky_buckets_on_one_request() {
 fn a_cost_that_can_never_fit() {
     assert_warned(&["key: ip, limits: [5/s], overrides: { match: { path: /x }, cost: 6 }"], &["cost of 6"]);
     assert_warned(&["key: ip, limits: [5/s], cost: 5", "key: ip, limits: [0/s]"], &[]);
+}
+
+#[test]
+fn a_built_in_name_that_is_slightly_off() {
+    for (key, meant) in [("IP", "`ip`"), ("headers.X-Key", "`header.x-key`"), ("Query.K | ip", "`query.K`")] {
+        assert_warned(&[&format!("key: {key}, limits: [5/s]")], &[&format!("write {meant}")]);
+    }
+    assert_warned(&["key: ip, match: { Method: GET }, limits: [5/s]"], &["write `method`"]);
+}
+
+#[test]
+fn a_condition_in_another_notation() {
+    let rule = |condition| format!("key: ip, match: {{ {condition} }}, limits: [5/s]");
+    for (condition, advice) in [
+        ("method: 'GET, POST'", "`GET, POST` is one value"),
+        ("method: { not: GET|HEAD }", "as a list"),
+        ("path: '/a, /b'", "as a list"),
+        ("path: ^/api/.*", "`{ regex: ... }`"),
+        ("path: [/ok, '/users/{id}']", "`/users/{id}` has no placeholders"),
+        ("path: /users/:id", "write `*`"),
+        ("path: '/search?key=secret'", "`/search?` loses"),
+        ("host: 'https://example.com'", "is a URL"),
+        ("ip: 10.0.0.1-10.0.0.9", "`10.0.0.0/24`"),
+        ("ip: 10.0.0.256", "not an address"),
+    ] {
+        assert_warned(&[&rule(condition)], &[advice]);
+    }
+    let sound = "path: ['/v1/jobs:run', '/a,b', /.*], ip: [10.0.0.1, 10.1.*, lb-1], header.accept: 'a, b'";
+    assert_warned(&[&rule(sound)], &[]);
+}
+
+#[test]
+fn long_lists_are_compared_to_their_last_value() {
+    let leaky = |stem: &str, last: &str| {
+        let paths: String = (0..20_000).map(|number| format!("/{stem}{number}, ")).collect();
+        format!(
+            "match: {{ path: [{paths}{last}] }}, key: ip, limits: {{ rate: 5/s, algorithm: leaky_bucket, queue: 5 }}"
+        )
+    };
+    assert_warned(&[&leaky("a", "/c"), &leaky("b", "/d")], &[]);
+    assert_warned(&[&leaky("a", "/c/*"), &leaky("b", "/c/d")], &["two leaky buckets"]);
 }

@@ -147,6 +147,7 @@ fn differing_repeats_are_refused_only_in_a_key_that_is_used() {
     let (limiter, _) = limiter(
         "rules:
           - {name: all, key: ip, limits: [100/h]}
+          - {name: trial, key: query.tag, limits: [1/h], shadow: true}
           - {name: api, match: {path: /api}, key: header.X-Key | query.key, limits: [1000/h]}",
     );
     let refused: &[(&str, Lines<'_>, &str)] = &[

@@ -50,6 +50,9 @@ impl<'a> Fields<'a> {
 }
 
 fn suggest(typed: &str, known: &[&str]) -> String {
+    if typed.split_once(':').is_some_and(|(name, _)| known.contains(&name)) {
+        return "put a space after the `:`".into();
+    }
     let typed = typed.to_lowercase();
     let likeness = |name: &&&str| strsim::normalized_damerau_levenshtein(&typed, name);
     match known

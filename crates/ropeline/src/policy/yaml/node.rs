@@ -76,6 +76,14 @@ pub(super) fn parse(source: &str) -> Result<Option<Node>, PolicyError> {
         let (event, span) = event.map_err(|error| syntax_error(source, &error))?;
         let line = span.start.line();
         let (anchor, node) = match event {
+            Event::Scalar(_, _, _, Some(tag))
+            | Event::SequenceStart(_, Some(tag))
+            | Event::MappingStart(_, Some(tag))
+                if !tag.is_yaml_core_schema() =>
+            {
+                let advice = "`!` starts a YAML tag; put the text in quotes, or negate with `{ not: ... }`";
+                return Err(error_at(line, advice));
+            }
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) if open.len() < MAX_DEPTH => {
                 open.push(Open { line, anchor, children: Vec::new() });
                 continue;
@@ -84,10 +92,6 @@ pub(super) fn parse(source: &str) -> Result<Option<Node>, PolicyError> {
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(closed) = open.pop() else { continue };
                 (closed.anchor, collection(closed, event == Event::MappingEnd)?)
-            }
-            Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() => {
-                let advice = "`!` starts a YAML tag; put the text in quotes, or negate with `{ not: ... }`";
-                return Err(error_at(line, advice));
             }
             Event::Scalar(text, style, anchor, _) => {
                 let nothing = style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null");
@@ -168,11 +172,18 @@ fn entries(children: &[Node]) -> Result<Vec<(Node, Node)>, PolicyError> {
 fn syntax_error(source: &str, error: &ScanError) -> PolicyError {
     // The end of the file is reported on the line after it.
     let lines = source.lines().enumerate().take(error.marker().line());
+    if let Some(error) = odd_space(source, error.marker().line()) {
+        return error;
+    }
     let (index, line) = lines.filter(|(_, line)| !line.trim().is_empty()).last().unwrap_or_default();
     let advice = if line.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs"
+    } else if line.starts_with("```") {
+        "remove this Markdown fence"
     } else if line.contains('*') && (error.info().contains("anchor") || error.info().contains("alias")) {
         r#"put text that starts with `*` in quotes, like `"*.example.com"`"#
+    } else if line.split_once(':').is_some_and(|(_, value)| value.starts_with(char::is_alphanumeric)) {
+        "put a space after the `:`"
     } else {
         "check the indentation, quotes and brackets here and just above"
     };
@@ -180,6 +191,17 @@ fn syntax_error(source: &str, error: &ScanError) -> PolicyError {
         index + 1,
         format!("{}: not valid YAML ({}); {advice}", quoted(&without_secrets(line.trim())), error.info()),
     )
+}
+
+/// Text pasted from a web page can hold spaces that YAML takes for letters, and trips over a line later.
+fn odd_space(source: &str, broken_line: usize) -> Option<PolicyError> {
+    let mut nearby = (1..=broken_line).zip(source.lines()).skip(broken_line.saturating_sub(2));
+    nearby.find_map(|(number, line)| {
+        let space = line.split('#').next()?.chars().find(|c| c.is_whitespace() && !c.is_ascii())?;
+        let advice =
+            format!("U+{:04X} looks like a space and is not one; retype the spaces", u32::from(space));
+        Some(error_at(number, format!("{}: {advice}", quoted(&without_secrets(line)))))
+    })
 }
 
 /// Nothing says what a broken line holds, so every word that could be a key is masked.

@@ -1,0 +1,39 @@
+//! Names and conditions that are valid text, but are written in some other tool's notation.
+//!
+//! Each would leave a rule silently matching nothing, or too much.
+
+use super::attribute::{Attribute, Kind};
+use super::normalise::parse_address;
+
+/// What is wrong with a condition as it was typed, and what to write instead.
+pub(super) fn in_condition(kind: Kind, text: &str) -> Option<&'static str> {
+    let has = |pieces: &[&str]| pieces.iter().any(|piece| text.contains(piece));
+    let looks_numeric = || text.chars().all(|c| c.is_ascii_digit() || ".- ".contains(c));
+    Some(match kind {
+        Kind::Plain => return None,
+        _ if text.starts_with('^') => "is plain text, not a regex; write `{ regex: ... }`, or use `*`",
+        Kind::Path if has(&[", ", ",/", "|"]) => "is one value; write several as a list, like `[/a, /b]`",
+        Kind::Ip | Kind::Host | Kind::Method if has(&[",", "|"]) => {
+            "is one value; write several as a list, like `[a, b]`"
+        }
+        Kind::Path | Kind::Host if has(&["://"]) => {
+            "is a URL; give `host` and `path` apart, without the scheme"
+        }
+        Kind::Path if has(&["?"]) => "loses all from its `?`; match a query with `query.NAME`",
+        Kind::Path if has(&["/:", "/{", "/<"]) => "has no placeholders; write `*` for the part that varies",
+        Kind::Ip if looks_numeric() && parse_address(text.as_bytes()).is_none() => {
+            "is not an address; write it like `10.0.0.1`, or a range like `10.0.0.0/24`"
+        }
+        _ => return None,
+    })
+}
+
+/// The built-in attribute that a name differs from only by letter case, or by a plural prefix.
+pub(super) fn meant_name(attribute: &Attribute) -> Option<String> {
+    let meant = match attribute.name.split_once('.') {
+        Some((prefix, rest)) => format!("{}.{rest}", prefix.to_ascii_lowercase().trim_end_matches('s')),
+        None => attribute.name.to_ascii_lowercase(),
+    };
+    let meant = Attribute::parse(&meant).ok()?;
+    (meant.comes_with_http() && !attribute.comes_with_http()).then_some(meant.name)
+}
