@@ -36,6 +36,8 @@ mod call;
 mod counter;
 pub(crate) mod fallback;
 pub(crate) mod memory;
+#[cfg(feature = "redis")]
+pub(crate) mod redis;
 pub(crate) mod settle;
 
 use std::any::Any;

@@ -1,0 +1,104 @@
+use testbed::{Cluster, Redis};
+
+use super::failure::{Meaning, Refusal};
+use super::*;
+
+const COUNT: &str = "if #KEYS == 0 then return '' end return ARGV[1] .. redis.call('INCR', KEYS[1])";
+
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+fn link(url: &str) -> Link {
+    let options = Options { timeout: testbed::PATIENCE, ca_pem: None, script: COUNT };
+    Link::start(url, options, &Handle::current()).unwrap()
+}
+
+#[test]
+fn urls_are_read_and_shown_without_their_logins() {
+    for (typed, shown, user, password) in [
+        ("redis://cache", "redis://cache:6379", None, None),
+        (" REDIS://cache:7000/\n", "redis://cache:7000", None, None),
+        ("redis://:p%40ss@[::1]/3", "redis://[::1]:6379/3", None, Some("p@ss")),
+        ("redis://p#ss@cache", "redis://cache:6379", None, Some("p#ss")),
+        ("rediss://ada:p:@ss@[::1]:1", "rediss://[::1]:1", Some("ada"), Some("p:@ss")),
+        ("redis+unix:///run/a@1.sock?db=2&pass=x", "redis+unix:///run/a@1.sock?db=2", None, Some("x")),
+        ("redis+unix://ada:x@/run/a.sock", "redis+unix:///run/a.sock", Some("ada"), Some("x")),
+        ("rediss+cluster://:x@a, b:2", "rediss+cluster://a:6379,b:2", None, Some("x")),
+        ("redis+sentinel://a,b:2/m/4?sentinel_password=y", "redis+sentinel://a:26379,b:2/m/4", None, None),
+    ] {
+        let url = Url::parse(typed).unwrap();
+        assert_eq!(url.to_string(), shown);
+        assert_eq!(url.login.user.as_deref(), user.map(str::as_bytes), "{typed}");
+        assert_eq!(url.login.password.as_deref(), password.map(str::as_bytes), "{typed}");
+    }
+}
+
+#[test]
+fn a_bad_url_is_told_what_to_write() {
+    for (typed, advice) in [
+        ("cache:6379", "must start with"),
+        ("http://cache", "must start with"),
+        ("redis://", "HOST:PORT"),
+        ("redis://ada:secret", "HOST:PORT"),
+        ("redis://::1", "in brackets"),
+        ("redis://cache:65536", "HOST:PORT"),
+        ("redis://:12/34@cache", "%2F"),
+        ("redis://ada:12?34@cache", "%3F"),
+        ("redis://a,b", "several hosts"),
+        ("redis://cache/one", "must be a number"),
+        ("redis://cache?sentinel_password=x", "after `?`"),
+        ("redis+cluster://cache/1", "only database 0"),
+        ("redis+sentinel://cache", "name the primary"),
+        ("redis+unix://run/a.sock", "full path"),
+    ] {
+        let error = Url::parse(typed).err().unwrap_or_else(|| panic!("{typed} was accepted"));
+        assert!(error.contains(advice), "{typed}: {error}");
+    }
+}
+
+#[test]
+fn refusals_mean_the_same_in_every_version() {
+    let wrapped =
+        |text| format!("Error running script (call to f_1): @user_script:1: @user_script: 1: {text}");
+    for (code, detail, meaning) in [
+        ("OOM", "command not allowed. script: 1, on @user_script:1.".into(), Meaning::Unfit),
+        ("ERR", wrapped("-OOM command not allowed"), Meaning::Unfit),
+        ("ERR", wrapped("-READONLY You can't write"), Meaning::Demoted),
+        ("ERR", wrapped("attempt to compare nil with number"), Meaning::Other),
+        ("MOVED", "12 ::1:7000".into(), Meaning::Moved("::1", 7000)),
+        ("ASK", "12 :7000".into(), Meaning::Ask("", 7000)),
+        ("CLUSTERDOWN", "The cluster is down".into(), Meaning::Unfit),
+        ("CLUSTERDOWN", "Hash slot not served".into(), Meaning::TryAgain),
+    ] {
+        assert_eq!(Refusal::new(code, &detail).meaning(), meaning, "{code} {detail}");
+    }
+}
+
+#[test]
+fn keys_go_to_the_slots_that_a_cluster_gives_them() {
+    let cluster = Cluster::start();
+    runtime().block_on(async {
+        let link = link(&cluster.url());
+        for key in ["a", "b", "c", "x{a}y", "{}a", "a{", "{a}{b}", "{{a}}", "}b{c}"] {
+            let slot = link.slot_of(key.as_bytes());
+            assert_eq!(slot, cluster.nodes()[0].query::<u16>(&["CLUSTER", "KEYSLOT", key]), "{key}");
+            assert_eq!(link.eval(slot, &[key.into()], b"n=").await.unwrap(), b"n=1");
+        }
+    });
+    assert!(cluster.nodes().iter().all(|node| node.info("errorstat_MOVED").is_none()));
+}
+
+#[test]
+fn the_last_clone_takes_the_connection_and_the_tasks_with_it() {
+    let (redis, runtime) = (Redis::start(), runtime());
+    runtime.block_on(async {
+        let link = link(&redis.url()).clone();
+        assert_eq!(link.eval(0, &["a".into()], b"").await.unwrap(), b"1");
+        assert!(link.is_up());
+    });
+    testbed::wait_until("all is closed", || {
+        runtime.block_on(tokio::task::yield_now());
+        runtime.metrics().num_alive_tasks() == 0 && redis.info("connected_clients").as_deref() == Some("1")
+    });
+}

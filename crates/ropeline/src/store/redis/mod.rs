@@ -1,0 +1,4 @@
+//! Counters in Redis.
+
+#[allow(dead_code, reason = "the store that calls it comes next")]
+mod link;
