@@ -27,6 +27,7 @@
 //! | feature | adds |
 //! |---|---|
 //! | `yaml` (default) | reading a [`Policy`] from YAML |
+//! | `redis` | `RedisStore`, for one limit across a fleet |
 //! | `serde` | `Serialize` for [`Decision`] |
 
 #![warn(missing_docs)]
@@ -60,3 +61,5 @@ pub use limiter::{Limiter, LimiterBuilder};
 pub use policy::Policy;
 pub use rate::Rate;
 pub use store::memory::MemoryStore;
+#[cfg(feature = "redis")]
+pub use store::redis::{RedisStore, RedisStoreBuilder};

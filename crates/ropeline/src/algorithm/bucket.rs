@@ -25,7 +25,7 @@ impl Bucket {
     }
 
     #[inline]
-    fn level(&self, limit: &Limit, now: u64) -> u128 {
+    pub(crate) fn level(&self, limit: &Limit, now: u64) -> u128 {
         self.empty_at.saturating_sub(wide_mul(now, limit.rate.count))
     }
 
@@ -37,8 +37,17 @@ impl Bucket {
 
     pub(super) fn refund(&mut self, limit: &Limit, now: u64, amount: u64, _at: Option<u64>) {
         if limit.algorithm == Algorithm::TokenBucket {
-            *self = Self::with_level(limit, now, self.level(limit, now).saturating_sub(ticks(limit, amount)));
+            self.lower(limit, now, ticks(limit, amount));
         }
+    }
+
+    /// Takes back what has not yet drained of a cost, given the bucket as that cost left it.
+    pub(super) fn release(&mut self, limit: &Limit, now: u64, cost: u64, charged: Self) {
+        self.lower(limit, now, charged.level(limit, now).min(ticks(limit, cost)));
+    }
+
+    fn lower(&mut self, limit: &Limit, now: u64, ticks: u128) {
+        *self = Self::with_level(limit, now, self.level(limit, now).saturating_sub(ticks));
     }
 }
 

@@ -159,6 +159,16 @@ impl State {
         for_any!(self, counter => counter.refund(limit, now, amount, at));
     }
 
+    /// Gives back what is still held of a `cost` that was charged at `at`, and left a bucket at `level`.
+    pub(crate) fn release(&mut self, limit: &Limit, now: u64, cost: u64, at: u64, level: u128) {
+        match self {
+            Self::Bucket(bucket) => {
+                bucket.release(limit, now, cost, Bucket::with_level(limit, at.min(now), level))
+            }
+            other => for_any!(other, counter => counter.refund(limit, now, cost, Some(at))),
+        }
+    }
+
     /// The counter as a request of this `cost` sees it.
     #[inline]
     pub(crate) fn snapshot(&self, limit: &Limit, now: u64, cost: u64) -> Snapshot {

@@ -52,7 +52,7 @@ impl Claim {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(dead_code, reason = "only a store that splits a request needs the last three")]
+#[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis needs the last four"))]
 pub(crate) enum Action {
     /// Charge every claim or none.
     Check,
@@ -66,6 +66,16 @@ pub(crate) enum Action {
     Peek,
     /// Charge units that were admitted at an earlier time, whatever the usage.
     Report { at: u64 },
+    /// Give back what is still held of one claim that was charged at `at`, and left a bucket at `level`.
+    Release { at: u64, level: u128 },
+}
+
+#[cfg(feature = "redis")]
+impl Action {
+    /// Whether it asks for a verdict, and does not just correct the usage.
+    pub(crate) fn is_request(self) -> bool {
+        matches!(self, Self::Check | Self::DryRun | Self::Refused | Self::Peek)
+    }
 }
 
 /// One atomic piece of work for a store.
@@ -75,7 +85,7 @@ pub struct Call {
     pub(crate) claims: Claims,
     pub(crate) now: u64,
     /// Whether `now` is from a manual clock, which overrules a store's own.
-    #[allow(dead_code, reason = "only Redis has a clock of its own")]
+    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis has a clock of its own"))]
     pub(crate) time_is_set: bool,
 }
 
@@ -83,6 +93,11 @@ impl Call {
     /// The claims, each on a different counter.
     pub fn claims(&self) -> &[Claim] {
         &self.claims
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn set_time(&self) -> Option<u64> {
+        self.time_is_set.then_some(self.now)
     }
 }
 

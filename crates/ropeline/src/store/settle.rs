@@ -12,12 +12,24 @@ pub(crate) fn settle(
     states: &mut [State],
     readings: &mut [Reading],
 ) {
-    for ((claim, state), reading) in claims.iter().zip(&*states).zip(&mut *readings) {
-        reading.fitted = state.fits(claim.limit(), now, claim.cost());
+    settle_at(action, claims, |_| now, states, readings);
+}
+
+/// The same for counters that each keep their own time.
+#[inline]
+pub(crate) fn settle_at(
+    action: Action,
+    claims: &[Claim],
+    time_of: impl Fn(usize) -> u64,
+    states: &mut [State],
+    readings: &mut [Reading],
+) {
+    for (index, ((claim, state), reading)) in claims.iter().zip(&*states).zip(&mut *readings).enumerate() {
+        reading.fitted = state.fits(claim.limit(), time_of(index), claim.cost());
     }
     let allowed = is_allowed(claims, readings) && !matches!(action, Action::Refused | Action::Peek);
     for (index, (claim, state)) in claims.iter().zip(states).enumerate() {
-        let (limit, cost, rule) = (claim.limit(), claim.cost(), &claim.quota.rule);
+        let (limit, cost, rule, now) = (claim.limit(), claim.cost(), &claim.quota.rule, time_of(index));
         let charge = match action {
             Action::Adjust { at_ms } if claim.amount < 0 => {
                 state.refund(limit, now, claim.amount.unsigned_abs(), at_ms);
@@ -26,6 +38,10 @@ pub(crate) fn settle(
             Action::Adjust { .. } => cost,
             Action::Report { at } => {
                 state.charge_late(limit, now, cost, at);
+                0
+            }
+            Action::Release { at, level } => {
+                state.release(limit, now, cost, at, level);
                 0
             }
             _ if rule.count_denied => {
@@ -49,7 +65,7 @@ pub(crate) fn is_allowed(claims: &[Claim], readings: &[Reading]) -> bool {
 }
 
 /// A shadow rule is all or nothing by itself, as it would be if it were enforced.
-fn rule_has_room(claim: &Claim, claims: &[Claim], readings: &[Reading]) -> bool {
+pub(crate) fn rule_has_room(claim: &Claim, claims: &[Claim], readings: &[Reading]) -> bool {
     claims.iter().zip(readings).all(|(other, reading)| reading.fitted || other.key != claim.key)
 }
 

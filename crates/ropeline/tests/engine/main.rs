@@ -10,6 +10,8 @@ mod failure;
 mod matching;
 mod memory;
 mod policy_errors;
+#[cfg(feature = "redis")]
+mod redis;
 mod warnings;
 
 use ropeline::{Limiter, ManualClock, Policy};

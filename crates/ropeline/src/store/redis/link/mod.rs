@@ -80,9 +80,13 @@ impl Link {
         Ok(Self { routes, _discovery: Arc::new(discovery) })
     }
 
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.routes.settings.url.layout, Layout::Cluster)
+    }
+
     /// Always 0 off Cluster.
     pub fn slot_of(&self, key: &[u8]) -> u16 {
-        if matches!(self.routes.settings.url.layout, Layout::Cluster) { routes::cluster_slot(key) } else { 0 }
+        if self.is_cluster() { routes::cluster_slot(key) } else { 0 }
     }
 
     /// Fails at once while the slot's server is known to be down.

@@ -1,0 +1,168 @@
+//! Calls that share one run of the script: what it is sent, and the answers that follow from its reply.
+//!
+//! The script's argument is one MessagePack array of integers:
+//!
+//! | for | fields |
+//! |---|---|
+//! | the batch | the time, or −1 for Redis's own; milliseconds to add to each expiry |
+//! | each key | algorithm, period, N |
+//! | each request | action, how often it repeats, whether it meets a log, the number of its claims |
+//! | each of its claims | the key's number, amount, capacity, its shadow rule's number or 0, `count_denied` |
+//! | a correction, last | a time, and a bucket's level at that time |
+//!
+//! The reply is the time, each key's state before the batch, and an outline of the log for each claim on
+//! one. Running [`settle`](crate::store::settle) on those gives what the script decided.
+
+use std::mem::replace;
+
+use foldhash::{HashMap, HashMapExt};
+use smallvec::{SmallVec, smallvec};
+
+use super::keys::Keys;
+use super::stored::Reader;
+use crate::algorithm::State;
+use crate::clock::MAX_TIME;
+use crate::limit::Algorithm;
+use crate::store::call::USUAL_CLAIMS;
+use crate::store::settle::settle_at;
+use crate::store::{Action, Answer, Call, Claim, Reading};
+
+pub(super) const SCRIPT: &str = concat!(
+    include_str!("script/arithmetic.lua"),
+    include_str!("script/bucket.lua"),
+    include_str!("script/fixed_window.lua"),
+    include_str!("script/sliding_counter.lua"),
+    include_str!("script/sliding_log.lua"),
+    include_str!("script/main.lua"),
+);
+
+/// Redis expires keys by a coarser reading of its clock than the script's.
+const EXPIRY_GRACE_MS: i64 = 50;
+/// Expiry runs on real time, which goes on while a manual clock stands.
+const MANUAL_CLOCK_GRACE_MS: i64 = 3_600_000;
+
+pub(super) struct Batch<'a> {
+    calls: Vec<&'a Call>,
+    /// The first claim on each counter.
+    counters: Vec<&'a Claim>,
+    /// The counter of each claim of each call.
+    positions: Vec<usize>,
+}
+
+impl<'a> Batch<'a> {
+    /// All the calls must have the same [`Call::set_time`].
+    pub(super) fn new(calls: Vec<&'a Call>) -> Self {
+        let (mut counters, mut known) = (Vec::new(), HashMap::with_capacity(calls.len()));
+        let position = |claim: &'a Claim| {
+            *known.entry(claim.counter_id()).or_insert_with(|| {
+                counters.push(claim);
+                counters.len() - 1
+            })
+        };
+        let positions = calls.iter().flat_map(|call| &call.claims).map(position).collect();
+        Self { calls, counters, positions }
+    }
+
+    pub(super) fn keys(&self, keys: &Keys) -> Vec<Vec<u8>> {
+        self.counters.iter().map(|claim| keys.of(claim)).collect()
+    }
+
+    pub(super) fn argument(&self) -> Vec<u8> {
+        let mut fields = match self.calls.first().and_then(|call| call.set_time()) {
+            Some(time) => vec![time as i64, MANUAL_CLOCK_GRACE_MS],
+            None => vec![-1, EXPIRY_GRACE_MS],
+        };
+        for limit in self.counters.iter().map(|claim| claim.limit()) {
+            let algorithm = match limit.algorithm {
+                Algorithm::TokenBucket | Algorithm::LeakyBucket => 1,
+                Algorithm::FixedWindow => 2,
+                Algorithm::SlidingCounter => 3,
+                Algorithm::SlidingLog => 4,
+            };
+            fields.extend([algorithm, limit.rate.period.micros() as i64, limit.rate.count as i64]);
+        }
+        let mut first_claim = 0;
+        for run in self.calls.chunk_by(|call, next| repeats(call, next)) {
+            push_request(&mut fields, run[0], run.len(), &self.positions[first_claim..]);
+            first_claim += run.len() * run[0].claims.len();
+        }
+        rmp_serde::to_vec(&fields).unwrap_or_default()
+    }
+
+    /// One answer for each call, or `None` if the reply is not the script's.
+    pub(super) fn answers(&self, reply: &[u8]) -> Option<Vec<Answer>> {
+        let mut reply = Reader::new(reply);
+        let now = reply.time()?;
+        let mut counters: Vec<(State, u64)> =
+            self.counters.iter().map(|claim| reply.counter(claim.limit(), now)).collect::<Option<_>>()?;
+        let mut positions = self.positions.as_slice();
+        let mut answers = Vec::with_capacity(self.calls.len());
+        for call in &self.calls {
+            let own = positions.split_off(..call.claims.len())?;
+            let mut states = SmallVec::<[State; USUAL_CLAIMS]>::new();
+            for (claim, &position) in call.claims.iter().zip(own) {
+                if is_log(claim) && call.action.is_request() {
+                    counters[position] = reply.outlined_log(claim)?;
+                }
+                states.push(replace(&mut counters[position].0, State::unused(Algorithm::default())));
+            }
+            let time_of = |claim: usize| counters[own[claim]].1;
+            let now = (0..own.len()).map(time_of).fold(now, u64::max);
+            let mut readings = smallvec![Reading::default(); own.len()];
+            settle_at(call.action, &call.claims, time_of, &mut states, &mut readings);
+            for (state, &position) in states.into_iter().zip(own) {
+                counters[position].0 = state;
+            }
+            answers.push(Answer { now, readings });
+        }
+        reply.is_finished().then_some(answers)
+    }
+}
+
+/// Whether a call is the one before it over again, as most are on a hot key.
+fn repeats(call: &Call, next: &Call) -> bool {
+    let same = |(claim, other): (&Claim, &Claim)| {
+        (claim.key, claim.quota.id, claim.amount) == (other.key, other.quota.id, other.amount)
+            && !is_log(claim)
+    };
+    (call.action, next.action) == (Action::Check, Action::Check)
+        && call.claims.len() == next.claims.len()
+        && call.claims.iter().zip(&next.claims).all(same)
+}
+
+fn push_request(fields: &mut Vec<i64>, call: &Call, repeats: usize, positions: &[usize]) {
+    let time = |time: u64| time.min(MAX_TIME + 1) as i64;
+    let (action, correction) = match call.action {
+        Action::DryRun | Action::Peek => (0, None),
+        Action::Check => (1, None),
+        Action::Refused => (2, None),
+        Action::Adjust { at_ms: None } => (3, Some([0; 3])),
+        Action::Adjust { at_ms: Some(at_ms) } => (4, Some([time(at_ms.saturating_mul(1_000)), 0, 0])),
+        Action::Report { at } => (5, Some([time(at), 0, 0])),
+        Action::Release { at, level } => {
+            let unit = u128::from(call.claims[0].limit().rate.period.micros().max(1));
+            (6, Some([time(at), (level / unit) as i64, (level % unit) as i64]))
+        }
+    };
+    fields.extend([action, repeats as i64, call.claims.iter().any(is_log).into(), call.claims.len() as i64]);
+    for (claim, position) in call.claims.iter().zip(positions) {
+        let (limit, rule) = (claim.limit(), &claim.quota.rule);
+        let is_void = match claim.amount {
+            ..0 => limit.algorithm == Algorithm::LeakyBucket,
+            _ => limit.capacity == 0,
+        };
+        let first_of_rule = || call.claims.iter().position(|other| other.key == claim.key).unwrap_or(0);
+        fields.extend([
+            *position as i64 + 1,
+            if is_void { 0 } else { claim.amount },
+            limit.capacity as i64,
+            if rule.shadow { first_of_rule() as i64 + 1 } else { 0 },
+            rule.count_denied.into(),
+        ]);
+    }
+    fields.extend(correction.into_iter().flatten());
+}
+
+fn is_log(claim: &Claim) -> bool {
+    claim.limit().algorithm == Algorithm::SlidingLog
+}

@@ -1,0 +1,130 @@
+-- A list of entries, each a time and the running total of all charges up to it, read only as needed.
+--
+-- The entries from `base` + 1 to `last` count, and `base` holds the total before them. Redis has `stored`
+-- entries, of which the first `intact` are still true. Totals wrap, and only their differences are read.
+local function sliding_log()
+  local ENTRY, ENTRY_BYTES, WRAP, READ_AHEAD, MOST_PUSHED = '<BI7I7', 15, 2 ^ 52, 3, 1000
+
+  local function fetch(log, from, to)
+    local entries = call('LRANGE', log.key, format('%d', from), format('%d', min(to, log.intact - 1)))
+    for offset, bytes in ipairs(entries) do
+      local version, time, total
+      if #bytes == ENTRY_BYTES then version, time, total = unpack_bytes(ENTRY, bytes) end
+      if version ~= VERSION or time > MAX_TIME or total >= WRAP then log.damaged, time, total = true, 0, 0 end
+      log.times[from + offset - 1], log.totals[from + offset - 1] = time, total
+    end
+  end
+
+  local function entry(log, index)
+    if not log.times[index] then fetch(log, index, index + READ_AHEAD) end
+    return log.times[index], log.totals[index]
+  end
+
+  local function units_between(log, before, through)
+    local _, low = entry(log, before)
+    local _, high = entry(log, through)
+    return (high - low) % WRAP
+  end
+
+  local function used(log)
+    return units_between(log, log.base, log.last)
+  end
+
+  -- The first index after `base` for which `holds` is true, or `last` + 1. It is most often near the
+  -- front, so the search takes doubling steps from there.
+  local function first_where(log, holds)
+    local low, high = log.base, log.base + 1
+    while high <= log.last and not holds(high) do low, high = high, 2 * high - log.base end
+    high = min(high, log.last + 1)
+    while high - low > 1 do
+      local middle = floor((low + high) / 2)
+      if holds(middle) then high = middle else low = middle end
+    end
+    return high
+  end
+
+  local function first_from(log, time)
+    return first_where(log, function(index) return entry(log, index) >= time end)
+  end
+
+  local function start_empty(log, now, replaces)
+    log.time, log.times, log.totals = now, { [0] = 0 }, { [0] = 0 }
+    log.base, log.last, log.stored, log.intact = 0, 0, 0, 0
+    log.damaged, log.replaces, log.exists = false, replaces, replaces
+  end
+
+  return {
+    used = used,
+
+    load = function(log, now)
+      local length = redis.pcall('LLEN', log.key)
+      if length == 0 or type(length) ~= 'number' then return start_empty(log, now, length ~= 0) end
+      log.times, log.totals, log.exists = {}, {}, true
+      log.base, log.last, log.stored, log.intact = 0, length - 1, length, length
+      entry(log, 0)
+      log.time = max(now, (entry(log, log.last)))
+      log.base = first_from(log, log.time - log.period + 1) - 1
+      if used(log) > MAX_USED or log.damaged then start_empty(log, now, true) end
+    end,
+
+    charge = function(log, amount)
+      amount = min(amount, MAX_USED - used(log))
+      if amount <= 0 then return end
+      local time, total = entry(log, log.last)
+      if log.last == log.base or time < log.time then log.last = log.last + 1 end
+      log.times[log.last], log.totals[log.last] = log.time, (total + amount) % WRAP
+      log.intact = min(log.intact, log.last)
+    end,
+
+    refund = function(log, amount, from, to)
+      local before = from and first_from(log, from) - 1 or log.base
+      local newest = to and first_from(log, to) - 1 or log.last
+      local taken = newest > before and min(amount, units_between(log, before, newest)) or 0
+      if taken == 0 then return end
+      local cut = first_where(log, function(index)
+        return index >= newest or units_between(log, index, newest) < taken
+      end)
+      local next = units_between(log, cut - 1, newest) > taken and cut + 1 or cut
+      entry(log, cut)
+      if newest + 1 < log.intact then fetch(log, newest + 1, log.last) end
+      log.totals[cut] = (log.totals[newest] - taken) % WRAP
+      for index = newest + 1, log.last do
+        log.times[next], log.totals[next] = log.times[index], (log.totals[index] - taken) % WRAP
+        next = next + 1
+      end
+      log.last, log.intact = next - 1, min(log.intact, cut)
+    end,
+
+    lifetime = function(log)
+      return entry(log, log.last) + log.period - log.time
+    end,
+
+    -- All that a decision can ask of a log: its usage, and the times of the entries that must expire
+    -- for `cost` to fit, for one more unit to remain, and for nothing to be used.
+    outline = function(log, cost, capacity)
+      local units = used(log)
+      local function time_that_leaves(most)
+        if most < 0 or units <= most then return 0 end
+        return (entry(log, first_where(log, function(index) return units_between(log, index, log.last) <= most end)))
+      end
+      local fits, more = time_that_leaves(capacity - cost), time_that_leaves(min(units, capacity) - 1)
+      return pack('<I7I7I7I7I7', log.time, units, fits, more, (entry(log, log.last)))
+    end,
+
+    save = function(log, milliseconds)
+      if log.replaces then call('DEL', log.key) end
+      if log.base > 0 or log.intact < log.stored then
+        call('LTRIM', log.key, format('%d', log.base), format('%d', log.intact - 1))
+      end
+      for from = log.intact, log.last, MOST_PUSHED do
+        local entries = {}
+        for index = from, min(from + MOST_PUSHED - 1, log.last) do
+          entries[#entries + 1] = pack(ENTRY, VERSION, log.times[index], log.totals[index])
+        end
+        call('RPUSH', log.key, unpack(entries))
+      end
+      call('PEXPIRE', log.key, milliseconds)
+    end,
+  }
+end
+

@@ -1,0 +1,82 @@
+//! Reads counters as the script stores and reports them. `docs/redis-format.md` has the layout.
+
+use std::cmp::Reverse;
+
+use crate::algorithm::{Bucket, FixedWindow, MAX_USED, SlidingCounter, SlidingLog, State};
+use crate::clock::MAX_TIME;
+use crate::limit::{Algorithm, Limit};
+use crate::store::Claim;
+
+pub(super) struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(reply: &'a [u8]) -> Self {
+        Self(reply)
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Seven bytes, little-endian.
+    fn number(&mut self) -> Option<u64> {
+        let mut bytes = [0; 8];
+        bytes[..7].copy_from_slice(self.0.split_off(..7)?);
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    fn units(&mut self) -> Option<u64> {
+        self.number().map(|units| units.min(MAX_USED))
+    }
+
+    pub(super) fn time(&mut self) -> Option<u64> {
+        self.number().filter(|time| *time <= MAX_TIME)
+    }
+
+    /// A counter and its time, which is later than `now` if Redis's clock has stepped back.
+    pub(super) fn counter(&mut self, limit: &Limit, now: u64) -> Option<(State, u64)> {
+        let _version = self.0.split_off_first()?;
+        let (time, units, rest) = (self.time()?, self.units()?, self.units()?);
+        let period = limit.rate.period;
+        let state = match limit.algorithm {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                let level = u128::from(units) * u128::from(period.micros()) + u128::from(rest);
+                State::Bucket(Bucket::with_level(limit, time, level))
+            }
+            Algorithm::FixedWindow => {
+                State::Fixed(FixedWindow { window: period.window_at(time), count: units })
+            }
+            Algorithm::SlidingCounter => State::Sliding(SlidingCounter {
+                window: period.window_at(time),
+                current: units,
+                previous: rest,
+            }),
+            Algorithm::SlidingLog => State::unused(limit.algorithm),
+        };
+        Some((state, time.max(now)))
+    }
+
+    /// A log of at most three entries that gives this claim the same answers as the whole one, and its time.
+    pub(super) fn outlined_log(&mut self, claim: &Claim) -> Option<(State, u64)> {
+        let (time, mut used, capacity) = (self.time()?, self.units()?, claim.limit().capacity);
+        // Each is the usage that is left once the entry of that time has expired.
+        let mut points = [
+            (capacity.checked_sub(claim.cost()), self.time()?),
+            (used.min(capacity).checked_sub(1), self.time()?),
+            (Some(0), self.time()?),
+        ];
+        points.sort_by_key(|(left, _)| Reverse(*left));
+        let mut log = SlidingLog::default();
+        for (left, at) in points {
+            if let Some(left) = left.filter(|left| *left < used) {
+                // The script found these entries in force, so no damage to their times may expire them here.
+                log.append(
+                    at.max((time + 1).saturating_sub(claim.limit().rate.period.micros())),
+                    used - left,
+                );
+                used = left;
+            }
+        }
+        Some((State::Log(log), time))
+    }
+}
