@@ -15,6 +15,7 @@ use crate::policy::{Policy, Rule};
 use crate::rate::MAX_AMOUNT;
 use crate::store::fallback::Fallback;
 use crate::store::memory::MemoryStore;
+use crate::store::shared::SharedStore;
 use crate::store::{Action, Call, Claims, Store};
 
 /// Decides requests by a policy. It is cheap to clone, and clones share their counters.
@@ -44,7 +45,7 @@ pub struct Limiter {
 enum Backend {
     /// Called directly: it cannot fail, wait or allocate.
     Memory(MemoryStore),
-    Shared(Arc<dyn Store>, Arc<Fallback>),
+    Shared(Arc<SharedStore>),
 }
 
 impl Limiter {
@@ -151,7 +152,7 @@ impl Limiter {
                 _ if !in_range => return Err(Error::OutOfRange),
                 _ if claims.is_empty() => {}
                 Backend::Memory(store) => store.run_then(action, &claims, self.clock.now(), |_, _, _| ()),
-                Backend::Shared(store, _) => drop(store.run(&self.call(action, claims)).await?),
+                Backend::Shared(shared) => drop(shared.store.run(&self.call(action, claims)).await?),
             }
             Ok(())
         }
@@ -162,7 +163,7 @@ impl Limiter {
     pub fn tidy(&self) {
         match &self.backend {
             Backend::Memory(store) => store.tidy(self.clock.now()),
-            Backend::Shared(_, fallback) => fallback.local.tidy(self.clock.now()),
+            Backend::Shared(shared) => shared.fallback.local.tidy(self.clock.now()),
         }
     }
 
@@ -180,23 +181,19 @@ impl Limiter {
     fn decide_blocking(&self, action: Action, claims: &Claims) -> Decision {
         match &self.backend {
             Backend::Memory(store) => store.run_then(action, claims, self.clock.now(), Decision::new),
-            Backend::Shared(..) => pollster::block_on(self.decide(action, claims.clone())),
+            Backend::Shared(shared) => shared
+                .decide_here(action, claims, &self.clock)
+                .unwrap_or_else(|| pollster::block_on(shared.ask(self.call(action, claims.clone())))),
         }
     }
 
     pub(crate) async fn decide(&self, action: Action, claims: Claims) -> Decision {
         match &self.backend {
             Backend::Memory(store) => store.run_then(action, &claims, self.clock.now(), Decision::new),
-            Backend::Shared(..) if claims.is_empty() => Decision::new(&[], self.clock.now(), &[]),
-            Backend::Shared(store, fallback) => {
-                let call = self.call(action, claims);
-                match store.run(&call).await {
-                    Ok(answer) if answer.readings.len() == call.claims.len() => {
-                        Decision::new(&call.claims, answer.now, &answer.readings)
-                    }
-                    _ => fallback.decide(&call),
-                }
-            }
+            Backend::Shared(shared) => match shared.decide_here(action, &claims, &self.clock) {
+                Some(decision) => decision,
+                None => shared.ask(self.call(action, claims)).await,
+            },
         }
     }
 
@@ -227,7 +224,8 @@ impl LimiterBuilder {
     }
 
     /// Where rules with `on_store_error: local` count while the store fails, each on its share among so
-    /// many `nodes`. The default is a new [`MemoryStore`], and one node.
+    /// many `nodes`. What rules with `sync` keep on this node counts against its memory limit too. The
+    /// default is a new [`MemoryStore`], and one node.
     pub fn fallback(self, local: MemoryStore, nodes: u32) -> Self {
         Self { fallback: Some(Fallback { local, nodes: nodes.max(1).into() }), ..self }
     }
@@ -240,15 +238,15 @@ impl LimiterBuilder {
     /// Makes the limiter.
     pub fn build(self) -> Limiter {
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::new()));
+        let clock = self.clock.map_or_else(Clock::steady, Clock::Manual);
         let (backend, digester) = match (&*store as &dyn Any).downcast_ref::<MemoryStore>() {
             Some(memory) => (Backend::Memory(memory.clone()), Digester::secret()),
             None => {
                 let fallback =
                     self.fallback.unwrap_or_else(|| Fallback { local: MemoryStore::new(), nodes: 1 });
-                (Backend::Shared(store, Arc::new(fallback)), Digester::Stable)
+                (Backend::Shared(Arc::new(SharedStore::new(store, fallback, &clock))), Digester::Stable)
             }
         };
-        let clock = self.clock.map_or_else(Clock::steady, Clock::Manual);
         Limiter { policy: Arc::new(self.policy), backend, digester, clock }
     }
 }

@@ -39,6 +39,9 @@ pub(crate) mod memory;
 #[cfg(feature = "redis")]
 pub(crate) mod redis;
 pub(crate) mod settle;
+pub(crate) mod shared;
+#[cfg(feature = "redis")]
+pub(crate) mod synced;
 
 use std::any::Any;
 use std::pin::Pin;

@@ -12,6 +12,8 @@ mod memory;
 mod policy_errors;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "redis")]
+mod synced;
 mod warnings;
 
 use ropeline::{Limiter, ManualClock, Policy};

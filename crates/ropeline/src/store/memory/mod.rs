@@ -1,5 +1,7 @@
 //! The in-process store: counters in many small tables, each behind its own lock.
 
+#[cfg(feature = "redis")]
+mod lend;
 mod reclaim;
 mod shard;
 mod slot;
@@ -56,6 +58,9 @@ struct Shared {
     scramble: u128,
     budget: usize,
     bytes: AtomicUsize,
+    /// The part of `bytes` that is lent out.
+    #[cfg(feature = "redis")]
+    lent: AtomicUsize,
     evictions: AtomicU64,
     sweep_due_at: AtomicU64,
     next_to_sweep: AtomicUsize,
@@ -77,6 +82,8 @@ impl MemoryStore {
             scramble: Digester::secret().digest(b"scramble") | 1,
             budget,
             bytes: AtomicUsize::new(shards * size_of::<Padded>()),
+            #[cfg(feature = "redis")]
+            lent: AtomicUsize::new(0),
             evictions: AtomicU64::new(0),
             sweep_due_at: AtomicU64::new(0),
             next_to_sweep: AtomicUsize::new(0),

@@ -5,13 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use smallvec::SmallVec;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::lanes::{Lanes, Outcome};
 use super::spanning::{self, Split};
 use crate::error::StoreError;
 use crate::store::call::USUAL_CLAIMS;
-use crate::store::{Answer, Call, Reply, Store};
+use crate::store::synced::Remote;
+use crate::store::{Answer, Call, Claim, Reply, Store};
 
 #[derive(Clone)]
 pub(super) struct Exact {
@@ -72,5 +74,23 @@ impl Store for Exact {
         Box::pin(async move {
             self.run_in_time(call).await.inspect_err(|_| _ = self.errors.fetch_add(1, Relaxed))
         })
+    }
+}
+
+impl Remote for Exact {
+    fn is_up(&self) -> bool {
+        self.lanes.link.is_up()
+    }
+
+    fn is_down_for(&self, claim: &Claim) -> bool {
+        self.lanes.link.check_up(self.lanes.slot_of(claim)).is_err()
+    }
+
+    fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    fn runtime(&self) -> &Handle {
+        &self.lanes.runtime
     }
 }

@@ -22,7 +22,10 @@ use self::exact::Exact;
 use self::keys::Keys;
 use self::lanes::Lanes;
 use self::link::Link;
+use super::memory::MemoryStore;
+use super::synced::{Drivers, Synced};
 use super::{Call, Reply, Store, StoreError};
+use crate::clock::Clock;
 
 /// Keeps counters in Redis or Valkey, so that a fleet shares one limit. Clones share the connections.
 ///
@@ -42,6 +45,7 @@ use super::{Call, Reply, Store, StoreError};
 #[derive(Clone)]
 pub struct RedisStore {
     exact: Exact,
+    drivers: Arc<Drivers>,
     /// The thread ends when the last of these is dropped.
     _thread: Arc<oneshot::Sender<()>>,
 }
@@ -70,6 +74,23 @@ impl RedisStore {
     /// How many calls have failed.
     pub fn errors(&self) -> u64 {
         self.exact.errors()
+    }
+
+    /// Reports the usage that rules with `sync` still hold, and blocks until Redis has it: call it before
+    /// the process exits. Dropping a limiter's last clone does the same, but cannot tell you if it failed.
+    pub fn flush(&self) -> Result<(), StoreError> {
+        self.drivers.flush()
+    }
+
+    /// The units that rules with `sync` have admitted, and that are yet to be reported or acknowledged.
+    #[doc(hidden)]
+    pub fn unacknowledged_units(&self) -> u64 {
+        self.drivers.unacknowledged()
+    }
+
+    /// The store as one limiter uses it: with views of its own, which count against `memory`.
+    pub(crate) fn synced(&self, clock: Clock, memory: MemoryStore) -> Synced {
+        self.drivers.start(self.exact.clone(), Arc::new(self.clone()), clock, memory)
     }
 }
 
@@ -126,6 +147,7 @@ impl RedisStoreBuilder {
         let link = Link::start(&self.url, options, &runtime)?;
         Ok(RedisStore {
             exact: Exact::new(Lanes::new(link, keys, runtime), self.timeout),
+            drivers: Arc::default(),
             _thread: Arc::new(thread),
         })
     }
