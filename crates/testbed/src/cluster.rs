@@ -2,6 +2,7 @@ use crate::{Redis, wait_until};
 
 const PRIMARIES: usize = 3;
 const SLOTS: usize = 16_384;
+const NODE: [&str; 4] = ["--cluster-enabled", "yes", "--cluster-require-full-coverage", "no"];
 
 /// A Redis Cluster of three primaries, each with a third of the slots, in order.
 #[derive(Debug)]
@@ -17,7 +18,7 @@ impl Cluster {
 
     /// A cluster whose nodes all get these arguments too.
     pub fn with(args: &[&str]) -> Self {
-        let args = [&["--cluster-enabled", "yes", "--cluster-require-full-coverage", "no"], args].concat();
+        let args = [&NODE, args].concat();
         let nodes: Vec<_> = (0..PRIMARIES).map(|_| Redis::with(&args)).collect();
         for (index, node) in nodes.iter().enumerate() {
             let slots: Vec<_> = (0..SLOTS).filter(|slot| slot * PRIMARIES / SLOTS == index).collect();
@@ -34,6 +35,16 @@ impl Cluster {
     pub fn url(&self) -> String {
         let addresses: Vec<_> = self.nodes.iter().map(|node| node.address().to_string()).collect();
         format!("redis+cluster://{}", addresses.join(","))
+    }
+
+    /// Starts a node with no slots, and returns it once it and all the others know each other.
+    pub fn add_node(&self) -> Redis {
+        let new = Redis::with(&NODE);
+        self.nodes.iter().for_each(|node| meet(&new, node));
+        let id: String = new.query(&["CLUSTER", "MYID"]);
+        let knows_it = |node: &Redis| node.query::<String>(&["CLUSTER", "NODES"]).contains(&id);
+        wait_until("the node has joined", || serves_all_slots(&new) && self.nodes.iter().all(knows_it));
+        new
     }
 
     pub fn nodes(&self) -> &[Redis] {

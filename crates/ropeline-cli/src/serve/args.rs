@@ -8,10 +8,10 @@ use std::{
     time::Duration,
 };
 
-use bytesize::{ByteSize, KIB, MIB};
+use bytesize::{ByteSize, KIB};
 use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
 
-use super::listener::Role;
+use super::{listener::Role, store::StoreArgs};
 use crate::{UsageError, policy_args::PolicyArgs};
 
 // Values that can hold a secret are plain strings, checked later: clap quotes whatever it refuses.
@@ -44,15 +44,8 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 
-    /// Where the counters live
-    #[arg(long, env = "ROPELINE_STORE", help_heading = "Store")]
-    #[arg(default_value = "memory", hide_env_values = true)]
-    store: String,
-
-    /// The most memory that counters may take
-    #[arg(long, env = "ROPELINE_MAX_MEMORY", value_name = "SIZE", help_heading = "Store")]
-    #[arg(default_value = "256MiB", value_parser = |text: &str| size(text, MIB, 1 << 40))]
-    pub(super) max_memory: usize,
+    #[command(flatten, next_help_heading = "Store")]
+    pub(super) store: StoreArgs,
 
     #[command(flatten, next_help_heading = "Gateway")]
     pub(super) upstream: UpstreamArgs,
@@ -127,9 +120,7 @@ impl Args {
     pub(super) fn check(&self) -> Result<(), UsageError> {
         let exposed = self.api.0.is_some_and(|api| !api.ip().to_canonical().is_loopback());
         let fits_a_header = |token: &str| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
-        let mistake = if !self.store.eq_ignore_ascii_case("memory") {
-            "--store must be `memory`"
-        } else if self.listeners().next().is_none() {
+        let mistake = if self.listeners().next().is_none() {
             "nothing to serve with `--api off`: add --upstream URL"
         } else if self.api_token.as_deref().is_some_and(|token| !fits_a_header(token)) {
             "--api-token must be one or more ASCII letters, digits or signs, with no space or line break"
@@ -161,7 +152,7 @@ fn address_or_off(text: &str) -> Result<AddressOrOff, &'static str> {
     Ok(AddressOrOff(if text.eq_ignore_ascii_case("off") { None } else { Some(address(text)?) }))
 }
 
-fn size(text: &str, least: u64, most: u64) -> Result<usize, String> {
+pub(super) fn size(text: &str, least: u64, most: u64) -> Result<usize, String> {
     let bytes = text.parse::<ByteSize>().ok().map(|size| size.as_u64());
     bytes
         .filter(|bytes| (least..=most).contains(bytes))
@@ -169,7 +160,7 @@ fn size(text: &str, least: u64, most: u64) -> Result<usize, String> {
         .ok_or_else(|| format!("write a size with its unit, from {} to {}", ByteSize(least), ByteSize(most)))
 }
 
-fn timeout(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn timeout(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(&text.to_ascii_lowercase())
         .ok()
         .filter(|time| (Duration::from_millis(1)..=Duration::from_hours(24)).contains(time))

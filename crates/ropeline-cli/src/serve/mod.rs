@@ -12,13 +12,13 @@ mod gateway;
 mod listener;
 mod queue;
 mod quiet_log;
+mod store;
 mod unread;
 mod worker;
 
 use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
-use ropeline::{Limiter, MemoryStore};
 use tokio::{sync::mpsc, task::spawn_local};
 
 pub use self::args::Args;
@@ -45,7 +45,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
 
     let shared = Arc::new(Shared {
-        limiter: Limiter::builder(policy).store(MemoryStore::with_max_memory(args.max_memory)).build(),
+        limiter: args.store.limiter(policy)?,
         api: Api::new(args.api_token.clone()),
         queue: Queue::new(args.limits.max_queued),
         upstream: upstream.map(Arc::new),

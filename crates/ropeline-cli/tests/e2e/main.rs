@@ -6,6 +6,7 @@ pub mod support;
 
 mod api;
 mod client_contract;
+mod fleet;
 mod gateway_decisions;
 mod gateway_headers;
 mod gateway_streams;

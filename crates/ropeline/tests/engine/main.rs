@@ -13,6 +13,8 @@ mod policy_errors;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "redis")]
+mod redis_faults;
+#[cfg(feature = "redis")]
 mod synced;
 mod warnings;
 

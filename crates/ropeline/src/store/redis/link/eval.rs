@@ -14,6 +14,7 @@ use crate::error::StoreError;
 
 /// The wait before asking again about a slot that is between nodes.
 const PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_TRYING: Duration = Duration::from_millis(10);
 /// `MOVED`, `ASK` and `NOSCRIPT` can follow one another. More means that the nodes disagree.
 const PROMPT_SENDS: usize = 4;
 
@@ -144,7 +145,7 @@ impl Call<'_> {
             }
             // While a slot moves, Redis serves several keys only if all exist on one node. For a new key
             // that lasts until the move ends, so most of the time is left for the caller to try smaller calls.
-            (Meaning::TryAgain, _) if self.start.elapsed() < settings.timeout / 4 => {
+            (Meaning::TryAgain, _) if self.start.elapsed() < LONGEST_TRYING.min(settings.timeout / 4) => {
                 self.importer = None;
                 sleep(PAUSE).await;
             }

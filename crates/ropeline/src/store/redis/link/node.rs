@@ -128,6 +128,7 @@ impl Node {
 impl Shared {
     async fn keep(self: Arc<Self>) {
         loop {
+            let next_probe = sleep(PROBE_EVERY);
             match self.connect().await {
                 Ok(connection) => {
                     self.set_up(connection.clone());
@@ -135,7 +136,7 @@ impl Shared {
                 }
                 Err(failure) => {
                     self.set_down(&failure);
-                    sleep(PROBE_EVERY).await;
+                    next_probe.await;
                 }
             }
         }
@@ -156,6 +157,8 @@ impl Shared {
     async fn probe(&self) -> Result<Connection, Failure> {
         let Settings { dialer, url, script, timeout, .. } = &*self.settings;
         let mut connection = dialer.dial(&self.address, &url.login).await?;
+        // Short, because a server that wants a password hangs up on a long command without saying so.
+        fitness(within(dialer.patience, connection.send(&redis::cmd("PING"))).await)?;
         within(dialer.patience, connection.send(&script.in_full(&[], b""))).await?;
 
         // Writing no bytes changes nothing, but a server that refuses writes refuses this one too. The
@@ -165,10 +168,7 @@ impl Shared {
             Some(key) => command.arg("SETRANGE").arg(key).arg(0).arg(""),
             None => command.arg("PING"),
         };
-        match within(*timeout, connection.send(&command)).await {
-            Err(Failure::Refused(it)) if !matches!(it.meaning(), Meaning::Unfit | Meaning::Demoted) => {}
-            outcome => drop(outcome?),
-        }
+        fitness(within(*timeout, connection.send(&command)).await)?;
         Ok(connection)
     }
 
@@ -224,5 +224,13 @@ impl Shared {
         *logged =
             if is_refusal || *logged == Logged::Refusing { Logged::Refusing } else { Logged::Unreachable };
         self.health.send_replace(Health::Down(StoreError::not_run(message)));
+    }
+}
+
+/// Lets pass a refusal that is about the command alone, such as one that this user may not send.
+fn fitness(outcome: Result<redis::Value, Failure>) -> Result<(), Failure> {
+    match outcome {
+        Err(Failure::Refused(it)) if !matches!(it.meaning(), Meaning::Unfit | Meaning::Demoted) => Ok(()),
+        outcome => outcome.map(drop),
     }
 }

@@ -1,0 +1,69 @@
+//! Where the counters live: the flags, and the limiter that they describe.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use bytesize::MIB;
+use clap::value_parser;
+use ropeline::{Limiter, MemoryStore, Policy, RedisStore};
+
+use super::args::{size, timeout};
+use crate::UsageError;
+
+#[derive(clap::Args)]
+pub struct StoreArgs {
+    /// Where the counters live: `memory`, or a URL such as redis://HOST:6379, rediss://HOST,
+    /// redis+unix:///PATH, redis+sentinel://HOST,HOST/MASTER or redis+cluster://HOST,HOST
+    #[arg(long, env = "ROPELINE_STORE", default_value = "memory", hide_env_values = true)]
+    store: String,
+
+    /// How long a request may wait for Redis
+    #[arg(long, env = "ROPELINE_STORE_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "100ms", value_parser = timeout)]
+    store_timeout: Duration,
+
+    /// A PEM file of certificates to trust, besides the system's, for a rediss URL
+    #[arg(long, env = "ROPELINE_STORE_CA", value_name = "FILE")]
+    store_ca: Option<PathBuf>,
+
+    /// What every key in Redis starts with
+    #[arg(long, env = "ROPELINE_NAMESPACE", value_name = "NAME", default_value = "ropeline")]
+    namespace: String,
+
+    /// The size of the fleet; while Redis is down, this node admits 1/N of each limit
+    #[arg(long, env = "ROPELINE_NODES", value_name = "N")]
+    #[arg(default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    nodes: u32,
+
+    /// The most memory that counters may take in this process
+    #[arg(long, env = "ROPELINE_MAX_MEMORY", value_name = "SIZE")]
+    #[arg(default_value = "256MiB", value_parser = |text: &str| size(text, MIB, 1 << 40))]
+    max_memory: usize,
+}
+
+impl StoreArgs {
+    /// Does not wait for Redis, which may be down.
+    pub fn limiter(&self, policy: Policy) -> Result<Limiter, UsageError> {
+        let (builder, memory) = (Limiter::builder(policy), MemoryStore::with_max_memory(self.max_memory));
+        Ok(if self.store.trim().eq_ignore_ascii_case("memory") {
+            builder.store(memory).build()
+        } else {
+            builder.store(self.redis()?).fallback(memory, self.nodes).build()
+        })
+    }
+
+    fn redis(&self) -> Result<RedisStore, UsageError> {
+        if !self.store.contains("://") {
+            return Err(UsageError(
+                "--store must be `memory` or a URL such as redis://127.0.0.1:6379".into(),
+            ));
+        }
+        let mut builder =
+            RedisStore::builder(&self.store).namespace(&self.namespace).timeout(self.store_timeout);
+        if let Some(file) = &self.store_ca {
+            let unreadable =
+                |error| UsageError(format!("cannot read --store-ca {}: {error}", file.display()));
+            builder = builder.ca_pem(fs::read(file).map_err(unreadable)?);
+        }
+        builder.build().map_err(|error| UsageError(format!("cannot use --store: {error}")))
+    }
+}
