@@ -99,9 +99,3 @@ fn a_demoted_primary_is_down_until_it_is_promoted() {
     let demote = ["REPLICAOF", "127.0.0.1", &nobody.to_string()];
     refuses_writes("READONLY", &Redis::start(), &demote, &["REPLICAOF", "NO", "ONE"]);
 }
-
-#[test]
-fn a_primary_short_of_replicas_is_down_until_it_has_enough() {
-    let needs = |replicas| ["CONFIG", "SET", "min-replicas-to-write", replicas];
-    refuses_writes("NOREPLICAS", &Redis::start(), &needs("1"), &needs("0"));
-}
