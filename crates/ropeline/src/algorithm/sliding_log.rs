@@ -98,10 +98,11 @@ impl SlidingLog {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        const ALLOCATOR_HEADER: usize = 16;
+        // A header, and the holes that small blocks were measured to leave.
+        const ALLOCATOR_OVERHEAD: usize = 32;
         match self.entries.capacity() {
             0 => 0,
-            entries => entries * size_of::<Entry>() + ALLOCATOR_HEADER,
+            entries => entries * size_of::<Entry>() + ALLOCATOR_OVERHEAD,
         }
     }
 

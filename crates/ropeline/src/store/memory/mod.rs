@@ -2,6 +2,7 @@
 
 #[cfg(feature = "redis")]
 mod lend;
+mod pages;
 mod reclaim;
 mod shard;
 mod slot;

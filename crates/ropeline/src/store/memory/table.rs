@@ -4,6 +4,10 @@
 //! at the first larger fingerprint, so a miss is as cheap as a hit even when the table is dense. Its
 //! size need not be a power of two, and resizing is one pass in order.
 
+use std::mem::{replace, take};
+
+use super::pages::Pages;
+
 /// Grow when more than this many sixteenths of the slots are taken.
 const FULL_SIXTEENTHS: usize = 14;
 /// Resize so that this many are.
@@ -46,7 +50,7 @@ pub(super) trait Entry: Default {
 
 #[derive(Debug, Default)]
 pub(super) struct Table<E> {
-    slots: Vec<E>,
+    slots: Pages<E>,
     /// How many slots a fingerprint can start its search at.
     homes: u32,
     len: u32,
@@ -76,7 +80,7 @@ impl<E: Entry> Table<E> {
 
     #[inline]
     pub(super) fn get_mut(&mut self, fingerprint: Fingerprint) -> Option<&mut E> {
-        self.search(fingerprint).ok().and_then(|position| self.slots.get_mut(position))
+        self.search(fingerprint).ok().map(|position| &mut self.slots[position])
     }
 
     /// Whether the table should be resized before the next insertion.
@@ -85,20 +89,22 @@ impl<E: Entry> Table<E> {
     }
 
     /// Adds an entry that is not in the table.
-    pub(super) fn insert(&mut self, entry: E) {
-        let (Ok(position) | Err(position)) = self.search(entry.fingerprint());
-        let run = self.slots[position..].iter().take_while(|slot| !slot.is_empty()).count();
-        self.put(position + run, entry);
-        self.slots[position..=position + run].rotate_right(1);
+    pub(super) fn insert(&mut self, mut entry: E) {
+        let (Ok(mut position) | Err(mut position)) = self.search(entry.fingerprint());
+        while !entry.is_empty() {
+            entry = self.put(position, entry);
+            position += 1;
+        }
         self.len += 1;
     }
 
-    fn put(&mut self, position: usize, entry: E) {
-        if position == self.slots.len() {
-            self.slots.reserve_exact(TAIL);
-            self.slots.resize_with(position + TAIL, E::default);
+    /// Returns what stood there.
+    #[inline]
+    fn put(&mut self, position: usize, entry: E) -> E {
+        if position >= self.slots.len() {
+            self.slots.grow_to(position + 1);
         }
-        self.slots[position] = entry;
+        replace(&mut self.slots[position], entry)
     }
 
     /// Drops the entries that `keep` refuses, and closes the gaps.
@@ -111,7 +117,9 @@ impl<E: Entry> Table<E> {
             }
             if keep(entry) {
                 let target = self.home(self.slots[position].fingerprint()).max(next_free);
-                self.slots.swap(target, position);
+                if target != position {
+                    self.slots[target] = take(&mut self.slots[position]);
+                }
                 next_free = target + 1;
             } else {
                 *entry = E::default();
@@ -122,7 +130,7 @@ impl<E: Entry> Table<E> {
 
     /// Resizes to hold the present entries and `extra` more with room to spare, unless it nearly does.
     pub(super) fn fit(&mut self, extra: usize) {
-        let homes = ((self.len() + extra) * 16).div_ceil(RESIZED_SIXTEENTHS);
+        let homes = Self::homes_for(self.len() + extra, RESIZED_SIXTEENTHS);
         if homes.abs_diff(self.homes as usize) * 16 > homes {
             self.resize(homes);
         }
@@ -130,21 +138,27 @@ impl<E: Entry> Table<E> {
 
     /// Gives back all the memory that it can without having to grow again at once.
     pub(super) fn shrink_to_dense(&mut self) {
-        let homes = (self.len() * 16).div_ceil(DENSE_SIXTEENTHS);
+        let homes = Self::homes_for(self.len(), DENSE_SIXTEENTHS);
         if homes < self.homes as usize {
             self.resize(homes);
         }
     }
 
-    fn resize(&mut self, homes: usize) {
-        let mut slots = Vec::new();
-        if homes > 0 {
-            slots.reserve_exact(homes + TAIL);
-            slots.resize_with(homes + TAIL, E::default);
+    /// All the slots of the pages that so many entries need, but for the tail.
+    fn homes_for(entries: usize, sixteenths: usize) -> usize {
+        if entries == 0 {
+            0
+        } else {
+            Pages::<E>::length_for((entries * 16).div_ceil(sixteenths) + TAIL) - TAIL
         }
+    }
+
+    fn resize(&mut self, homes: usize) {
+        let old = take(&mut self.slots);
+        self.slots.grow_to(homes);
         self.homes = u32::try_from(homes).unwrap_or(u32::MAX);
         let mut next_free = 0;
-        for entry in std::mem::replace(&mut self.slots, slots).into_iter().filter(|entry| !entry.is_empty()) {
+        for entry in old.into_entries().filter(|entry| !entry.is_empty()) {
             let target = self.home(entry.fingerprint()).max(next_free);
             self.put(target, entry);
             next_free = target + 1;
@@ -167,7 +181,7 @@ impl<E: Entry> Table<E> {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.slots.capacity() * size_of::<E>()
+        self.slots.bytes()
     }
 }
 
