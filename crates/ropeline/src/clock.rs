@@ -1,15 +1,21 @@
 //! The only place that reads the time. Everything else is handed `now`, in microseconds since the epoch.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use futures_timer::Delay;
+use parking_lot::Mutex;
 
 use crate::rate::SECOND;
 
 /// Time stops in the year 2223, so that any time plus any wait fits the 53 bits that Lua holds exactly.
 pub(crate) const MAX_TIME: u64 = 8_000_000_000_000_000;
 
-/// A clock that moves only when told to, for tests and simulations. Clones share one time.
+/// A clock that moves only when told to, for tests and simulations. Clones share one time, and
+/// [`Limiter::wait`](crate::Limiter::wait) sleeps by it.
 ///
 /// ```
 /// use std::time::Duration;
@@ -25,7 +31,13 @@ pub(crate) const MAX_TIME: u64 = 8_000_000_000_000_000;
 /// # Ok::<(), ropeline::LimitError>(())
 /// ```
 #[derive(Debug, Clone, Default)]
-pub struct ManualClock(Arc<AtomicU64>);
+pub struct ManualClock(Arc<Hands>);
+
+#[derive(Debug, Default)]
+struct Hands {
+    now: AtomicU64,
+    sleepers: Mutex<Vec<Waker>>,
+}
 
 impl ManualClock {
     /// A clock that stands at the Unix epoch.
@@ -42,17 +54,33 @@ impl ManualClock {
 
     /// Moves the clock to a time. It never runs backwards: an earlier time changes nothing.
     pub fn set_micros(&self, micros: u64) {
-        self.0.fetch_max(micros.min(MAX_TIME), Relaxed);
+        self.0.now.fetch_max(micros.min(MAX_TIME), Relaxed);
+        self.wake_sleepers();
     }
 
     /// Moves the clock forward.
     pub fn advance(&self, by: Duration) {
-        self.0.update(Relaxed, Relaxed, |now| (now + micros(by)).min(MAX_TIME));
+        self.0.now.update(Relaxed, Relaxed, |now| (now + micros(by)).min(MAX_TIME));
+        self.wake_sleepers();
     }
 
     /// Microseconds since the Unix epoch.
     pub fn micros(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.0.now.load(Relaxed)
+    }
+
+    fn wake_sleepers(&self) {
+        let sleepers = std::mem::take(&mut *self.0.sleepers.lock());
+        sleepers.into_iter().for_each(Waker::wake);
+    }
+
+    fn poll_until(&self, time: u64, waker: &Waker) -> Poll<()> {
+        let mut sleepers = self.0.sleepers.lock();
+        if self.micros() >= time {
+            return Poll::Ready(());
+        }
+        sleepers.push(waker.clone());
+        Poll::Pending
     }
 }
 
@@ -73,6 +101,21 @@ impl Clock {
         match self {
             Self::Steady(clock) => clock.now(),
             Self::Manual(clock) => clock.micros(),
+        }
+    }
+
+    /// This clock's time for one that a store has just given. Only a manual clock is sure to be the store's.
+    pub(crate) fn own_time_of(&self, store_time: u64) -> u64 {
+        match self {
+            Self::Steady(clock) => clock.now(),
+            Self::Manual(_) => store_time,
+        }
+    }
+
+    pub(crate) async fn sleep_until(&self, time: u64) {
+        match self {
+            Self::Steady(clock) => Delay::new(Duration::from_micros(time.saturating_sub(clock.now()))).await,
+            Self::Manual(clock) => poll_fn(|context| clock.poll_until(time, context.waker())).await,
         }
     }
 }

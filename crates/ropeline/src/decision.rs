@@ -89,7 +89,7 @@ impl Decision {
             (decision.quota, decision.counter, decision.cost) =
                 (Some(claim.quota), Some(reading.after), claim.cost());
             if !allowed {
-                let hopeless = is_too_costly(claim.quota, claim.cost());
+                let hopeless = claim.quota.is_too_costly(claim.cost());
                 decision.outcome = if hopeless { Outcome::TooCostly } else { Outcome::Limited };
             }
         }
@@ -192,19 +192,19 @@ impl Decision {
         self.read(|counter, limit| Duration::from_micros(counter.more_quota_in(limit, self.now)))
     }
 
+    /// [`Decision::time`] in microseconds.
+    pub(crate) fn now(&self) -> u64 {
+        self.now
+    }
+
     fn read<T>(&self, figure: impl FnOnce(&Snapshot, &Limit) -> T) -> Option<T> {
         Some(figure(self.counter.as_ref()?, &self.quota?.limit))
     }
 }
 
-#[inline]
-fn is_too_costly(quota: &Quota, cost: u64) -> bool {
-    cost > quota.full_capacity || quota.full_capacity == 0
-}
-
 fn retry_after(quota: &Quota, counter: &Snapshot, now: u64, cost: u64) -> Option<u64> {
     // A cost between one node's share and the full capacity can pass once the store is back.
-    (!is_too_costly(quota, cost)).then(|| counter.retry_after(&quota.limit, now, cost).unwrap_or(STORE_RETRY))
+    (!quota.is_too_costly(cost)).then(|| counter.retry_after(&quota.limit, now, cost).unwrap_or(STORE_RETRY))
 }
 
 impl fmt::Debug for Decision {

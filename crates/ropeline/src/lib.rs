@@ -20,6 +20,7 @@
 //! | to | use |
 //! |---|---|
 //! | admit or refuse now | [`Limiter::check`], [`Limiter::check_with_cost`] |
+//! | wait until admitted, to pace outbound calls | [`Limiter::wait`] |
 //! | ask without charging | [`Limiter::dry_run`] |
 //! | settle a cost afterwards | [`Limiter::adjust`] |
 //! | test without sleeping | [`ManualClock`] |
@@ -50,6 +51,7 @@ pub mod store;
 mod text;
 #[doc(hidden)]
 pub mod unstable;
+mod wait;
 
 pub use attributes::Attributes;
 pub use clock::ManualClock;
@@ -63,3 +65,4 @@ pub use rate::Rate;
 pub use store::memory::MemoryStore;
 #[cfg(feature = "redis")]
 pub use store::redis::{RedisStore, RedisStoreBuilder};
+pub use wait::{Admitted, Wait, WaitError};

@@ -17,6 +17,7 @@ use crate::store::fallback::Fallback;
 use crate::store::memory::MemoryStore;
 use crate::store::shared::SharedStore;
 use crate::store::{Action, Call, Claims, Store};
+use crate::wait::Lines;
 
 /// Decides requests by a policy. It is cheap to clone, and clones share their counters.
 ///
@@ -39,6 +40,7 @@ pub struct Limiter {
     backend: Backend,
     digester: Digester,
     clock: Clock,
+    lines: Arc<Lines>,
 }
 
 #[derive(Clone)]
@@ -147,6 +149,7 @@ impl Limiter {
         let mut claims = Claims::new();
         self.policy.claim(request, self.digester, |rule, _| amount.amounts.get(rule.unit()), &mut claims);
         let action = Action::Adjust { at_ms: amount.at_ms };
+        let refunded: Claims = claims.iter().filter(|claim| claim.amount < 0).copied().collect();
         async move {
             match &self.backend {
                 _ if !in_range => return Err(Error::OutOfRange),
@@ -154,6 +157,7 @@ impl Limiter {
                 Backend::Memory(store) => store.run_then(action, &claims, self.clock.now(), |_, _, _| ()),
                 Backend::Shared(shared) => drop(shared.store.run(&self.call(action, claims)).await?),
             }
+            refunded.iter().for_each(|claim| self.lines.refunded(claim.key));
             Ok(())
         }
     }
@@ -195,6 +199,14 @@ impl Limiter {
                 None => shared.ask(self.call(action, claims)).await,
             },
         }
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub(crate) fn lines(&self) -> &Lines {
+        &self.lines
     }
 
     fn call(&self, action: Action, claims: Claims) -> Call {
@@ -247,7 +259,7 @@ impl LimiterBuilder {
                 (Backend::Shared(Arc::new(SharedStore::new(store, fallback, &clock))), Digester::Stable)
             }
         };
-        Limiter { policy: Arc::new(self.policy), backend, digester, clock }
+        Limiter { policy: Arc::new(self.policy), backend, digester, clock, lines: Arc::default() }
     }
 }
 

@@ -87,6 +87,11 @@ impl Quota {
         Self::intern(&self.rule, self.limit.divided_among(nodes), self.full_capacity)
     }
 
+    #[inline]
+    pub(crate) fn is_too_costly(&self, cost: u64) -> bool {
+        cost > self.full_capacity || self.full_capacity == 0
+    }
+
     /// Every quota, by id. No quota can be made while this is held.
     pub(crate) fn all() -> MappedRwLockReadGuard<'static, [&'static Self]> {
         RwLockReadGuard::map(REGISTRY.read(), |registry| registry.by_id.as_slice())

@@ -16,6 +16,7 @@ mod redis;
 mod redis_faults;
 #[cfg(feature = "redis")]
 mod synced;
+mod wait;
 mod warnings;
 
 use ropeline::{Limiter, ManualClock, Policy};

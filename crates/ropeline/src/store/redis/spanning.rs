@@ -103,15 +103,15 @@ async fn take_in_turn(
 async fn count_refusal(lanes: &Arc<Lanes>, parts: &mut [Part]) -> Result<(), StoreError> {
     let counting =
         parts.iter_mut().filter(|part| part.call.claims.iter().any(|claim| claim.quota.rule.count_denied));
-    let count = async |part: &mut Part| {
+    let counts = counting.map(async |part| {
         let verdicts = part.answer.readings.clone();
         part.run(lanes, Action::Refused).await?;
         for (reading, verdict) in part.answer.readings.iter_mut().zip(verdicts) {
             reading.fitted = verdict.fitted;
         }
         Ok(())
-    };
-    try_join_all(counting.map(|part| count(part))).await.map(drop)
+    });
+    try_join_all(counts).await.map(drop)
 }
 
 impl Part {
