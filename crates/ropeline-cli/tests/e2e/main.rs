@@ -14,4 +14,5 @@ mod gateway_upstreams;
 mod policy_commands;
 mod server_limits;
 mod startup;
+mod sync;
 mod unread_bodies;

@@ -28,7 +28,7 @@ enum Event {
     Request,
     Alarm(usize),
     AtRedis(usize, Purpose),
-    AtNode(usize, Purpose, Result<Answer, StoreError>),
+    AtNode(usize, Purpose, Box<Result<Answer, StoreError>>),
 }
 
 struct Member {
@@ -81,7 +81,7 @@ impl<'a> Fleet<'a> {
                 index
             }
             Event::AtNode(index, purpose, result) => {
-                self.receive(index, purpose, result);
+                self.receive(index, purpose, *result);
                 index
             }
         }
@@ -141,7 +141,7 @@ impl<'a> Fleet<'a> {
     fn send(&mut self, index: usize, purpose: Purpose) {
         self.outcome.calls += 1;
         if self.random.percent(self.scenario.bounced_calls) {
-            self.after(0, Event::AtNode(index, purpose, Err(StoreError::not_run("down"))));
+            self.after(0, Event::AtNode(index, purpose, Err(StoreError::not_run("down")).into()));
         } else if self.random.percent(self.scenario.lost_requests) {
             self.lose(index, purpose);
         } else {
@@ -165,7 +165,7 @@ impl<'a> Fleet<'a> {
             self.lose(index, purpose);
         } else {
             let delay = self.delay();
-            self.after(delay, Event::AtNode(index, purpose, Ok(answer)));
+            self.after(delay, Event::AtNode(index, purpose, Ok(answer).into()));
         }
     }
 
@@ -182,7 +182,7 @@ impl<'a> Fleet<'a> {
             }
             _ => Err(StoreError::new("lost")),
         };
-        self.after(TIMEOUT, Event::AtNode(index, purpose, result));
+        self.after(TIMEOUT, Event::AtNode(index, purpose, result.into()));
     }
 
     fn receive(&mut self, index: usize, purpose: Purpose, result: Result<Answer, StoreError>) {

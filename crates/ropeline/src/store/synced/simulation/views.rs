@@ -71,6 +71,7 @@ impl Bench {
 fn a_view_in_use_is_refreshed_and_an_idle_one_costs_nothing() {
     let mut bench = Bench::with_memory(1 << 20);
     let unused = bench.memory.bytes();
+    assert!(VIEW_BYTES.abs_diff(600) <= 50, "the manual says about 600 bytes, not {VIEW_BYTES}");
     for _ in 0..100 {
         assert!(bench.check(1, 0).is_allowed());
         bench.pass(10 * MILLISECOND);
