@@ -22,7 +22,9 @@ impl Process {
         let output = || log.as_file().try_clone().unwrap();
         match command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn() {
             Ok(child) => Self { name, child, log },
-            Err(error) => panic!("cannot start `{name}`: {error}. `scripts/test` installs what tests need"),
+            Err(error) => panic!(
+                "cannot start `{name}`: {error}. `scripts/test` and `scripts/interop` install what tests need"
+            ),
         }
     }
 

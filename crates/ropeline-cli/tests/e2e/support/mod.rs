@@ -1,12 +1,13 @@
 //! The binary under test, a client to call it with, and an upstream to put behind it.
 
 mod client;
+mod proxy;
 mod server;
 mod upstream;
 
 use std::{future::Future, time::Duration};
 
-pub use self::{client::*, server::*, upstream::*};
+pub use self::{client::*, proxy::*, server::*, upstream::*};
 
 /// Far more than anything takes, even on a loaded machine: it only turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,0 +1,6 @@
+//! Tests that need Traefik, Caddy or Envoy. `scripts/interop` installs those and runs this target by name.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, missing_debug_implementations)]
+
+#[path = "../e2e/support/mod.rs"]
+pub mod support;
