@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, missing_debug_implementations)]
 
+pub mod behind_proxy;
 pub mod support;
 
 mod api;
@@ -11,6 +12,7 @@ mod gateway_decisions;
 mod gateway_headers;
 mod gateway_streams;
 mod gateway_upstreams;
+mod nginx;
 mod policy_commands;
 mod server_limits;
 mod startup;

@@ -4,3 +4,8 @@
 
 #[path = "../e2e/support/mod.rs"]
 pub mod support;
+
+#[path = "../e2e/behind_proxy/mod.rs"]
+pub mod behind_proxy;
+
+mod forward_auth;

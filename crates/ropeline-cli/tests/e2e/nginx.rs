@@ -1,0 +1,3 @@
+//! `examples/nginx`, through the real nginx.
+
+crate::forward_auth_tests!(Nginx);
