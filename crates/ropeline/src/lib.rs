@@ -30,6 +30,8 @@
 //! | `yaml` (default) | reading a [`Policy`] from YAML |
 //! | `redis` | `RedisStore`, for one limit across a fleet |
 //! | `serde` | `Serialize` for [`Decision`] |
+//! | `tower` | `tower::RateLimitLayer`, for a hyper server or any other tower service |
+//! | `axum`, `tonic` | the same layer, which then finds the client's address under that framework |
 
 #![warn(missing_docs)]
 
@@ -49,6 +51,8 @@ mod quota;
 mod rate;
 pub mod store;
 mod text;
+#[cfg(feature = "tower")]
+pub mod tower;
 #[doc(hidden)]
 pub mod unstable;
 mod wait;

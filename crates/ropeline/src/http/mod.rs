@@ -12,10 +12,12 @@ mod tests;
 
 pub use headers::add_headers;
 pub use request::HttpRequest;
+#[cfg(feature = "tower")]
+pub(crate) use response::Advice;
 pub use response::{BadRequest, error_response, json_response, refusal};
 
-use crate::store::Action;
-use crate::{Cost, Decision, Limiter};
+use crate::store::{Action, Claims};
+use crate::{Attributes, Cost, Decision, Limiter};
 
 /// Reads `request` now, and returns the future that decides it.
 ///
@@ -27,9 +29,19 @@ pub fn admit<'l>(
     request: &HttpRequest<'_>,
     cost: &Cost,
 ) -> Result<impl Future<Output = Decision> + Send + use<'l>, BadRequest> {
+    Ok(limiter.decide(Action::Check, checked_claims(limiter, request, request, cost)?))
+}
+
+/// The claims of `request` by `attributes`, which are its own or add to them.
+pub(crate) fn checked_claims(
+    limiter: &Limiter,
+    request: &HttpRequest<'_>,
+    attributes: &impl Attributes,
+    cost: &Cost,
+) -> Result<Claims, BadRequest> {
     request.check_target()?;
     // Only matching the rules shows which values are keys.
-    let claims = limiter.claims(request, cost);
+    let claims = limiter.claims(attributes, cost);
     request.check_keys()?;
-    Ok(limiter.decide(Action::Check, claims))
+    Ok(claims)
 }

@@ -97,7 +97,7 @@ pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response<Byte
 }
 
 /// What a refused caller should do next, written straight into the body.
-struct Advice<'a>(&'a Decision);
+pub(crate) struct Advice<'a>(pub(crate) &'a Decision);
 
 impl fmt::Display for Advice<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

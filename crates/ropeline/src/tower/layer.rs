@@ -1,0 +1,170 @@
+//! The layer, and what an application can tell it.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+use http::request::Parts;
+use tower_layer::Layer;
+
+use super::{RateLimit, frameworks};
+use crate::{Cost, Decision, Limiter};
+
+pub(super) type Reader<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
+type Rewriter = Arc<dyn Fn(&Parts, &Decision, &mut Response<Bytes>) + Send + Sync>;
+
+/// Decides each request before the inner service sees it, and answers as Ropeline's gateway does.
+///
+/// An allowed request waits out its [`Decision::delay`], goes on with the [`Decision`] among its extensions,
+/// and has the rate limit headers added to its answer. A refused one gets 429, or `RESOURCE_EXHAUSTED` in
+/// gRPC. Clones share the limiter's counters.
+///
+/// ```
+/// use axum::{Extension, Router, body::Body, http::Request, routing::get};
+/// use ropeline::{Decision, Limiter, tower::RateLimitLayer};
+/// use tower::ServiceExt;
+///
+/// async fn home(Extension(decision): Extension<Decision>) -> String {
+///     format!("{:?} left", decision.remaining())
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let layer = RateLimitLayer::new(Limiter::new("1/min".parse()?)).peer(|_| Some([192, 0, 2, 7].into()));
+/// let app = Router::new().route("/", get(home)).layer(layer);
+///
+/// assert_eq!(app.clone().oneshot(Request::new(Body::empty())).await?.status(), 200);
+/// assert_eq!(app.oneshot(Request::new(Body::empty())).await?.status(), 429);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RateLimitLayer {
+    settings: Arc<Settings>,
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) limiter: Limiter,
+    pub(super) peer: Reader<Option<IpAddr>>,
+    pub(super) attributes: Vec<(String, Reader<Option<String>>)>,
+    pub(super) cost: Reader<Cost>,
+    pub(super) on_refusal: Rewriter,
+}
+
+impl RateLimitLayer {
+    /// Enforces the limiter's policy. One made by [`Limiter::new`] counts by the attribute `key` if you
+    /// supply it, and otherwise by the client's address.
+    pub fn new(limiter: Limiter) -> Self {
+        let settings = Settings {
+            limiter,
+            peer: Arc::new(frameworks::peer),
+            attributes: Vec::new(),
+            cost: Arc::new(|_| Cost::default()),
+            on_refusal: Arc::new(|_, _, _| ()),
+        };
+        Self { settings: Arc::new(settings) }
+    }
+
+    /// Says who is at the other end of the connection, where the features `axum` and `tonic` cannot. The
+    /// policy's `trusted_proxies` apply to this address. A request gets 500 if a rule needs its `ip` and
+    /// there is none.
+    ///
+    /// ```no_run
+    /// use hyper::{Response, server::conn::http1};
+    /// use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+    /// use ropeline::{Limiter, tower::RateLimitLayer};
+    /// use tower::{Layer, service_fn};
+    ///
+    /// # async fn serve(listener: tokio::net::TcpListener) -> Result<(), Box<dyn std::error::Error>> {
+    /// let layer = RateLimitLayer::new(Limiter::new("100/min".parse()?));
+    /// let hello = service_fn(|_| async { Response::builder().body(String::from("Hello")) });
+    /// loop {
+    ///     let (stream, address) = listener.accept().await?;
+    ///     let service = layer.clone().peer(move |_| Some(address.ip())).layer(hello);
+    ///     let service = TowerToHyperService::new(service);
+    ///     tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    /// }
+    /// # }
+    /// ```
+    pub fn peer(mut self, read: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static) -> Self {
+        Arc::make_mut(&mut self.settings).peer = Arc::new(read);
+        self
+    }
+
+    /// Supplies an attribute, such as the user whom an outer layer has authenticated. `read` runs whenever a
+    /// rule asks for `name`, and `None` means that it is missing. It replaces any attribute of that name.
+    ///
+    /// ```
+    /// # use ropeline::{Limiter, tower::RateLimitLayer};
+    /// # let limiter = Limiter::new("100/min".parse()?);
+    /// struct Account { id: u64, plan: String }
+    ///
+    /// let layer = RateLimitLayer::new(limiter)
+    ///     .attribute("user", |request| Some(request.extensions.get::<Account>()?.id.to_string()))
+    ///     .attribute("plan", |request| Some(request.extensions.get::<Account>()?.plan.clone()));
+    /// # Ok::<(), ropeline::LimitError>(())
+    /// ```
+    pub fn attribute(
+        mut self,
+        name: &str,
+        read: impl Fn(&Parts) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        // Rules ask for headers in lower case.
+        let name = Some(name.to_ascii_lowercase())
+            .filter(|lower| lower.starts_with("header."))
+            .unwrap_or_else(|| name.to_owned());
+        Arc::make_mut(&mut self.settings).attributes.insert(0, (name, Arc::new(read)));
+        self
+    }
+
+    /// States each request's cost: a number, or a [`Cost`] by unit. `Cost::default()` leaves each rule its own.
+    ///
+    /// ```
+    /// # use ropeline::{Limiter, tower::RateLimitLayer};
+    /// # let limiter = Limiter::new("100/min".parse()?);
+    /// let layer = RateLimitLayer::new(limiter).cost(|request| if request.method.is_safe() { 1 } else { 5 });
+    /// # Ok::<(), ropeline::LimitError>(())
+    /// ```
+    pub fn cost<C: Into<Cost>>(mut self, read: impl Fn(&Parts) -> C + Send + Sync + 'static) -> Self {
+        Arc::make_mut(&mut self.settings).cost = Arc::new(move |request| read(request).into());
+        self
+    }
+
+    /// Changes or replaces the 429 or 503, which comes complete with its headers. A gRPC caller gets the
+    /// resulting headers as metadata, and keeps its status.
+    ///
+    /// ```
+    /// # use axum::http::{HeaderValue, header::CONTENT_TYPE};
+    /// # use ropeline::{Limiter, tower::RateLimitLayer};
+    /// # let limiter = Limiter::new("100/min".parse()?);
+    /// let layer = RateLimitLayer::new(limiter).on_refusal(|_request, _decision, response| {
+    ///     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/html"));
+    ///     *response.body_mut() = "<h1>Please slow down</h1>".into();
+    /// });
+    /// # Ok::<(), ropeline::LimitError>(())
+    /// ```
+    pub fn on_refusal(
+        mut self,
+        rewrite: impl Fn(&Parts, &Decision, &mut Response<Bytes>) + Send + Sync + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut self.settings).on_refusal = Arc::new(rewrite);
+        self
+    }
+}
+
+impl<S> Layer<S> for RateLimitLayer {
+    type Service = RateLimit<S>;
+
+    fn layer(&self, inner: S) -> RateLimit<S> {
+        RateLimit { inner, settings: Arc::clone(&self.settings) }
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Settings").field("limiter", &self.limiter).finish_non_exhaustive()
+    }
+}
