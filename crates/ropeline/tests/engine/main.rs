@@ -7,6 +7,8 @@ mod suite;
 
 mod custom_store;
 mod failure;
+#[cfg(all(feature = "axum", feature = "tonic", feature = "redis"))]
+mod layer;
 mod matching;
 mod memory;
 mod policy_errors;
