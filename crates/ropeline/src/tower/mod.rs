@@ -20,14 +20,18 @@
 //! | axum | `axum` | `into_make_service_with_connect_info::<SocketAddr>()` |
 //! | tonic | `tonic` | tonic's server |
 //! | any other | `tower` | [`RateLimitLayer::peer`] |
+//!
+//! For a client that must stay under someone else's limit, there is [`PaceLayer`].
 
 mod body;
 mod frameworks;
 mod grpc;
 mod layer;
+mod pace;
 mod request;
 mod service;
 
 pub use body::ResponseBody;
 pub use layer::RateLimitLayer;
+pub use pace::{Pace, PaceLayer};
 pub use service::{RateLimit, ResponseFuture};

@@ -7,11 +7,11 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use ropeline::store::{Call, Reply, Store};
-use ropeline::{Admitted, Limiter, ManualClock, MemoryStore, WaitError};
+use ropeline::{Limiter, ManualClock, MemoryStore, WaitError};
 
 use crate::{NOON, each_algorithm, limiter, per_user, policy};
 
-type Waiting = Pin<Box<dyn Future<Output = Result<Admitted, WaitError>> + Send>>;
+type Waiting = Pin<Box<dyn Future<Output = Option<WaitError>>>>;
 
 struct Woken(AtomicBool);
 
@@ -34,8 +34,13 @@ impl Tasks {
         Self { clock, running: Vec::new(), ended: Vec::new() }
     }
 
-    fn start(&mut self, name: &'static str, wait: impl IntoFuture<IntoFuture = Waiting>) {
-        self.running.push((name, wait.into_future(), Arc::new(Woken(true.into()))));
+    fn start<T>(
+        &mut self,
+        name: &'static str,
+        wait: impl IntoFuture<Output = Result<T, WaitError>, IntoFuture: 'static>,
+    ) {
+        let wait = wait.into_future();
+        self.running.push((name, Box::pin(async { wait.await.err() }), Arc::new(Woken(true.into()))));
         self.settle();
     }
 
@@ -50,7 +55,7 @@ impl Tasks {
             if let Poll::Ready(result) =
                 wait.as_mut().poll(&mut Context::from_waker(&Waker::from(woken.clone())))
             {
-                let error = result.err().map_or(String::new(), |error| format!(" {error:?}"));
+                let error = result.map_or(String::new(), |error| format!(" {error:?}"));
                 self.ended.push(format!("{name}@{}{error}", (self.clock.micros() - NOON) / 1000));
                 drop(self.running.remove(index));
             }
@@ -166,6 +171,38 @@ fn waiting_is_no_refusal_and_a_shadow_rule_holds_nobody() {
     let mut tasks = Tasks::on(clock);
     ["a", "b", "c"].into_iter().for_each(|name| tasks.start(name, limiter.wait("host")));
     assert_eq!(tasks.after(3000), "a@0, b@1000, c@2000");
+}
+
+#[cfg(feature = "tower")]
+#[test]
+fn a_client_behind_the_layer_is_paced_by_host_and_cost() {
+    use tower::{Layer, ServiceExt};
+
+    let clock = ManualClock::at_micros(NOON);
+    let limiter = Limiter::builder("2/s".parse::<ropeline::Limit>().unwrap()).clock(clock.clone()).build();
+    let sent = Arc::new(AtomicUsize::new(0));
+    let counted = sent.clone();
+    let client = tower::service_fn(move |_: http::Request<()>| {
+        counted.fetch_add(1, SeqCst);
+        std::future::ready(Ok::<_, std::io::Error>(()))
+    });
+    let client = ropeline::tower::PaceLayer::new(limiter).timeout(Duration::from_millis(700)).layer(client);
+    let mut tasks = Tasks::on(clock);
+    for (name, url, cost) in [
+        ("a1", "http://a.example/1", 2),
+        ("a2", "http://A.example/2", 1),
+        ("a3", "http://a.example/3", 1),
+        ("b1", "http://b.example/1", 1),
+        ("b2", "http://b.example/2", 3),
+        ("no-host", "/1", 2),
+        ("again", "/2", 1),
+    ] {
+        let request = http::Request::get(url).extension(ropeline::Cost::from(cost)).body(()).unwrap();
+        let response = client.clone().oneshot(request);
+        tasks.start(name, async { response.await.map_err(|error| *error.downcast::<WaitError>().unwrap()) });
+    }
+    assert_eq!(tasks.after(900), "a1@0, b1@0, b2@0 TooCostly, no-host@0, again@500, a2@500, a3@500 TimedOut");
+    assert_eq!(sent.load(SeqCst), 5);
 }
 
 struct Counting(MemoryStore, Arc<AtomicUsize>);

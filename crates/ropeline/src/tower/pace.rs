@@ -1,0 +1,112 @@
+//! The client-side layer: each outbound request waits until it is admitted.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use http::Request;
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::http::HttpRequest;
+use crate::{Attributes, Cost, Limiter};
+
+type BoxError = Box<dyn Error + Send + Sync>;
+
+/// Keeps an HTTP client under someone else's limit, by [`Limiter::wait`].
+///
+/// A plain limit counts each host apart. A policy can read `host`, `method`, `path`, `header.NAME`,
+/// `query.NAME` and `cookie.NAME`. A [`Cost`] among a request's extensions is its cost. A request that is
+/// not sent fails with a [`WaitError`](crate::WaitError).
+///
+/// ```
+/// use ropeline::{Limiter, tower::PaceLayer};
+/// use tower::ServiceBuilder;
+///
+/// # let http_client = tower::service_fn(async |_: http::Request<()>| Ok::<_, std::io::Error>(()));
+/// let client = ServiceBuilder::new().layer(PaceLayer::new(Limiter::new("5/s".parse()?))).service(http_client);
+/// # Ok::<(), ropeline::LimitError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct PaceLayer {
+    limiter: Limiter,
+    timeout: Option<Duration>,
+}
+
+impl PaceLayer {
+    /// A layer whose requests wait as long as it takes.
+    pub fn new(limiter: Limiter) -> Self {
+        Self { limiter, timeout: None }
+    }
+
+    /// Fails a request that would have to wait longer than this.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+}
+
+impl<S> Layer<S> for PaceLayer {
+    type Service = Pace<S>;
+
+    fn layer(&self, inner: S) -> Pace<S> {
+        Pace { inner, settings: self.clone() }
+    }
+}
+
+/// A client behind a [`PaceLayer`].
+#[derive(Debug, Clone)]
+pub struct Pace<S> {
+    inner: S,
+    settings: PaceLayer,
+}
+
+impl<S, Body> Service<Request<Body>> for Pace<S>
+where
+    S: Service<Request<Body>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+    Body: Send + 'static,
+{
+    type Response = S::Response;
+    type Error = BoxError;
+    type Future = Pin<Box<dyn Future<Output = Result<S::Response, BoxError>> + Send>>;
+
+    /// The client is made ready first, so that a request leaves at the moment it is admitted.
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.inner.poll_ready(context).map_err(Into::into)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let PaceLayer { limiter, timeout } = &self.settings;
+        let outbound = Outbound(HttpRequest::new(
+            request.method(),
+            request.uri(),
+            request.headers(),
+            None,
+            limiter.policy(),
+        ));
+        let wait =
+            limiter.wait(&outbound).cost(request.extensions().get::<Cost>().cloned().unwrap_or_default());
+        let admitted = timeout.iter().fold(wait, |wait, timeout| wait.timeout(*timeout)).into_future();
+
+        let unready = self.inner.clone();
+        let mut ready = std::mem::replace(&mut self.inner, unready);
+        Box::pin(async move {
+            admitted.await?;
+            ready.call(request).await.map_err(Into::into)
+        })
+    }
+}
+
+/// A request with its host as `key`, which is what a plain limit counts by.
+struct Outbound<'a>(HttpRequest<'a>);
+
+impl Attributes for Outbound<'_> {
+    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        // A client that adds the host further in, as tonic's does, talks to only one.
+        let host =
+            || self.0.get("host").map_or(b"the one host".into(), |host| host.to_ascii_lowercase().into());
+        if name == "key" { Some(host()) } else { self.0.get(name) }
+    }
+}
