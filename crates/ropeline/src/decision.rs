@@ -177,6 +177,12 @@ impl Decision {
         self.degraded
     }
 
+    /// The limit's rate.
+    #[cfg(feature = "http")]
+    pub(crate) fn rate(&self) -> Option<crate::Rate> {
+        self.read(|_, limit| limit.rate)
+    }
+
     /// The limit's period; for a month, the length of this one.
     #[cfg(feature = "http")]
     pub(crate) fn period(&self) -> Option<Duration> {

@@ -40,6 +40,8 @@ mod attributes;
 mod clock;
 mod cost;
 mod decision;
+#[cfg(feature = "http")]
+mod descriptors;
 mod digest;
 mod error;
 #[cfg(feature = "http")]

@@ -37,14 +37,14 @@ use crate::wait::Lines;
 #[derive(Clone)]
 pub struct Limiter {
     policy: Arc<Policy>,
-    backend: Backend,
-    digester: Digester,
-    clock: Clock,
+    pub(crate) backend: Backend,
+    pub(crate) digester: Digester,
+    pub(crate) clock: Clock,
     lines: Arc<Lines>,
 }
 
 #[derive(Clone)]
-enum Backend {
+pub(crate) enum Backend {
     /// Called directly: it cannot fail, wait or allocate.
     Memory(MemoryStore),
     Shared(Arc<SharedStore>),
@@ -209,7 +209,7 @@ impl Limiter {
         &self.lines
     }
 
-    fn call(&self, action: Action, claims: Claims) -> Call {
+    pub(crate) fn call(&self, action: Action, claims: Claims) -> Call {
         Call { action, claims, now: self.clock.now(), time_is_set: matches!(self.clock, Clock::Manual(_)) }
     }
 }

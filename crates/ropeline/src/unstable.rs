@@ -11,6 +11,11 @@ pub use crate::rate::MAX_AMOUNT;
 pub use crate::text::{masked, printable};
 
 #[cfg(feature = "http")]
+pub mod descriptors {
+    pub use crate::descriptors::*;
+}
+
+#[cfg(feature = "http")]
 pub mod http {
     pub use crate::http::*;
 }

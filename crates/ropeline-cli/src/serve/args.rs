@@ -23,19 +23,24 @@ pub struct Args {
     /// Where the gateway listens
     #[arg(long, env = "ROPELINE_LISTEN", value_name = "ADDRESS", help_heading = "Server")]
     #[arg(default_value = "127.0.0.1:8080", value_parser = address, requires = "upstream")]
-    listen: SocketAddr,
+    pub(super) listen: SocketAddr,
 
     /// Where the decision API listens, or `off`
     #[arg(long, env = "ROPELINE_API", value_name = "ADDRESS", help_heading = "Server")]
     #[arg(default_value = "127.0.0.1:8081", value_parser = address_or_off)]
     api: AddressOrOff,
 
-    /// The token that callers of the API must send; required off loopback
+    /// Where Envoy's rate limit service listens, or `off`
+    #[arg(long, env = "ROPELINE_GRPC", value_name = "ADDRESS", help_heading = "Server")]
+    #[arg(default_value = "off", value_parser = address_or_off)]
+    pub(super) grpc: AddressOrOff,
+
+    /// The token that callers of --api and --grpc must send; required off loopback
     #[arg(long, env = "ROPELINE_API_TOKEN", value_name = "TOKEN", help_heading = "Server")]
     #[arg(hide_env_values = true)]
     pub(super) api_token: Option<String>,
 
-    /// Let the API listen off loopback without a token
+    /// Let --api and --grpc listen off loopback without a token
     #[arg(long, env = "ROPELINE_NO_AUTH", help_heading = "Server", value_parser = BoolishValueParser::new())]
     no_auth: bool,
 
@@ -113,19 +118,28 @@ pub struct Limits {
 }
 
 #[derive(Clone, Copy)]
-struct AddressOrOff(Option<SocketAddr>);
+pub(super) struct AddressOrOff(pub(super) Option<SocketAddr>);
+
+impl AddressOrOff {
+    fn is_exposed(self) -> bool {
+        self.0.is_some_and(|address| !address.ip().to_canonical().is_loopback())
+    }
+}
 
 impl Args {
     /// Refuses flags that make no sense, or are unsafe, together.
     pub(super) fn check(&self) -> Result<(), UsageError> {
-        let exposed = self.api.0.is_some_and(|api| !api.ip().to_canonical().is_loopback());
+        let is_open = self.api_token.is_none() && !self.no_auth;
         let fits_a_header = |token: &str| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
         let mistake = if self.listeners().next().is_none() {
-            "nothing to serve with `--api off`: add --upstream URL"
+            "nothing to serve with `--api off`: add --upstream URL or --grpc ADDRESS"
         } else if self.api_token.as_deref().is_some_and(|token| !fits_a_header(token)) {
             "--api-token must be one or more ASCII letters, digits or signs, with no space or line break"
-        } else if exposed && self.api_token.is_none() && !self.no_auth {
+        } else if is_open && self.api.is_exposed() {
             "--api is not on loopback, so anyone who reaches it could spend or refund any quota: \
+             set --api-token, or pass --no-auth if the network is trusted"
+        } else if is_open && self.grpc.is_exposed() {
+            "--grpc is not on loopback, so anyone who reaches it could spend or refund any quota: \
              set --api-token, or pass --no-auth if the network is trusted"
         } else {
             return Ok(());
@@ -135,7 +149,9 @@ impl Args {
 
     pub(super) fn listeners(&self) -> impl Iterator<Item = (Role, SocketAddr)> {
         let gateway = self.upstream.url.is_some().then_some((Role::Gateway, self.listen));
-        gateway.into_iter().chain(self.api.0.map(|address| (Role::Api, address)))
+        let api = self.api.0.map(|address| (Role::Api, address));
+        let grpc = self.grpc.0.map(|address| (Role::Grpc, address));
+        [gateway, api, grpc].into_iter().flatten()
     }
 
     pub(super) fn threads(&self) -> usize {

@@ -23,6 +23,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
 pub enum Role {
     Gateway,
     Api,
+    Grpc,
     /// The listener is full, and says so.
     Overflow,
 }
@@ -32,6 +33,7 @@ impl Role {
         match self {
             Self::Gateway | Self::Overflow => "--listen",
             Self::Api => "--api",
+            Self::Grpc => "--grpc",
         }
     }
 }
@@ -41,6 +43,7 @@ impl fmt::Display for Role {
         f.write_str(match self {
             Self::Gateway => "gateway",
             Self::Api => "API",
+            Self::Grpc => "gRPC service",
             Self::Overflow => "overflow",
         })
     }

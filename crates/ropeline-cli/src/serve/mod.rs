@@ -1,13 +1,14 @@
 //! `ropeline serve`: one thread per core, each serving its share of the connections from start to end.
 //!
 //! A [`listener`] accepts a connection and deals it to a [`worker`], which speaks HTTP on it
-//! ([`connection`]) and hands each request to the [`gateway`] or the [`api`].
+//! ([`connection`]) and hands each request to the [`gateway`], the [`api`] or the service for [`envoy`].
 
 mod api;
 mod args;
 mod body;
 mod client;
 mod connection;
+mod envoy;
 mod gateway;
 mod listener;
 mod queue;
@@ -23,6 +24,7 @@ use tokio::{sync::mpsc, task::spawn_local};
 
 pub use self::args::Args;
 use self::{api::Api, gateway::Upstream, listener::Listener, queue::Queue, worker::Shared};
+use crate::UsageError;
 
 const TIDY_EVERY: Duration = Duration::from_secs(1);
 
@@ -37,7 +39,16 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     args.check()?;
     let policy = args.policy.load()?;
     let upstream = Upstream::from_args(&args.upstream)?;
-    for warning in ropeline::unstable::warnings(&policy, upstream.is_some()) {
+    if upstream.as_ref().is_some_and(|upstream| upstream.is_at(args.listen)) {
+        let mistake = "--upstream is the gateway's own --listen address, so it would forward to itself: \
+                       name your server's address, or move the gateway with --listen";
+        return Err(UsageError(mistake.into()).into());
+    }
+    let mut warnings = ropeline::unstable::warnings(&policy, upstream.is_some());
+    if args.grpc.0.is_some() {
+        warnings.extend(envoy::warnings(&policy, args.store.longest_wait()));
+    }
+    for warning in warnings {
         tracing::warn!("{warning}");
     }
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {

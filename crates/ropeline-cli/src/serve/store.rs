@@ -44,11 +44,20 @@ impl StoreArgs {
     /// Does not wait for Redis, which may be down.
     pub fn limiter(&self, policy: Policy) -> Result<Limiter, UsageError> {
         let (builder, memory) = (Limiter::builder(policy), MemoryStore::with_max_memory(self.max_memory));
-        Ok(if self.store.trim().eq_ignore_ascii_case("memory") {
+        Ok(if self.is_memory() {
             builder.store(memory).build()
         } else {
             builder.store(self.redis()?).fallback(memory, self.nodes).build()
         })
+    }
+
+    /// How long a decision may wait for the store.
+    pub fn longest_wait(&self) -> Duration {
+        if self.is_memory() { Duration::ZERO } else { self.store_timeout }
+    }
+
+    fn is_memory(&self) -> bool {
+        self.store.trim().eq_ignore_ascii_case("memory")
     }
 
     fn redis(&self) -> Result<RedisStore, UsageError> {

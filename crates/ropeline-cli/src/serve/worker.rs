@@ -18,7 +18,7 @@ use super::{
     args::Limits,
     body::try_again_soon,
     client::Client,
-    connection,
+    connection, envoy,
     gateway::{Download, Gateway, Upstream},
     listener::{Accepted, Role},
     queue::Queue,
@@ -54,14 +54,18 @@ impl Worker {
         role: Role,
         request: Request<Incoming>,
         client: &Client,
-    ) -> Response<Either<Full<Bytes>, Download>> {
+    ) -> Response<Either<Full<Bytes>, Either<Download, envoy::Reply>>> {
         let (limiter, queue) = (&self.limiter, &self.shared.queue);
         let own_answer = match (role, &self.gateway) {
             (Role::Gateway, Some(gateway)) => match gateway.handle(limiter, queue, request, client).await {
-                Ok(forwarded) => return forwarded.map(Either::Right),
+                Ok(forwarded) => return forwarded.map(|body| Either::Right(Either::Left(body))),
                 Err(own_answer) => own_answer,
             },
             (Role::Api, _) => self.shared.api.handle(limiter, queue, request, client.address()).await,
+            (Role::Grpc, _) => match envoy::handle(limiter, queue, &self.shared.api, request).await {
+                Ok(reply) => return reply.map(|body| Either::Right(Either::Right(body))),
+                Err(not_grpc) => not_grpc,
+            },
             (Role::Overflow, _) | (Role::Gateway, None) => too_many_connections(),
         };
         own_answer.map(|body| Either::Left(Full::new(body)))

@@ -7,6 +7,7 @@ pub mod support;
 
 mod api;
 mod client_contract;
+mod envoy;
 mod fleet;
 mod gateway_decisions;
 mod gateway_headers;

@@ -9,3 +9,4 @@ pub mod support;
 pub mod behind_proxy;
 
 mod forward_auth;
+mod rate_limit_service;

@@ -13,13 +13,20 @@ pub(crate) struct Fallback {
 
 impl Fallback {
     pub(crate) fn decide(&self, call: &Call) -> Decision {
-        let with =
-            |setting| call.claims.iter().filter(move |claim| claim.quota.rule.on_store_error == setting);
-        if let Some(closed) = with(OnStoreError::Deny).find(|claim| !claim.quota.rule.shadow) {
+        if let Some(closed) = call.claims.iter().find(|claim| fails_closed(claim)) {
             return Decision::unavailable(closed, call.now);
         }
-        let share = |claim: &Claim| Claim { quota: claim.quota.share(self.nodes), ..*claim };
-        let claims: Claims = with(OnStoreError::Local).map(share).collect();
+        let claims: Claims = call.claims.iter().filter_map(|claim| self.share(claim)).collect();
         self.local.run_then(call.action, &claims, call.now, Decision::new).degraded()
     }
+
+    /// The claim on this node's share, if its rule counts here.
+    pub(crate) fn share(&self, claim: &Claim) -> Option<Claim> {
+        let is_local = claim.quota.rule.on_store_error == OnStoreError::Local;
+        is_local.then(|| Claim { quota: claim.quota.share(self.nodes), ..*claim })
+    }
+}
+
+pub(crate) fn fails_closed(claim: &Claim) -> bool {
+    claim.quota.rule.on_store_error == OnStoreError::Deny && !claim.quota.rule.shadow
 }

@@ -12,7 +12,7 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{Request, Response, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::combinators::Fuse;
 use hyper::body::Incoming;
 use ropeline::unstable::http::{add_headers, json_response, refusal};
@@ -23,7 +23,7 @@ use serde::Serialize;
 use self::calls::{AdjustCall, CheckCall};
 use self::problem::Problem;
 use self::route::Route;
-use self::token::Token;
+use self::token::{Access, Token};
 use super::queue::Queue;
 use super::unread;
 
@@ -43,6 +43,11 @@ impl Api {
     /// With a `token`, every call but the health checks must carry it.
     pub fn new(token: Option<String>) -> Self {
         Self { token: token.map(Token::new) }
+    }
+
+    /// Whether a call with these headers may spend and refund quota.
+    pub fn admits(&self, headers: &HeaderMap) -> bool {
+        self.token.as_ref().is_none_or(|token| token.check(Access::TokenHeaderOrBearer, headers).is_ok())
     }
 
     pub async fn handle(

@@ -1,6 +1,12 @@
 //! Where the upstream is, and how to open a connection to it.
 
-use std::{fmt, path::Path, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use http::{
@@ -118,10 +124,31 @@ impl Upstream {
         Ok(())
     }
 
+    /// Whether the URL plainly names a listener of this machine. No name is looked up.
+    pub fn is_at(&self, listener: SocketAddr) -> bool {
+        let (host, bound) = (bare_host(&self.authority), listener.ip().to_canonical());
+        let reaches = |named: IpAddr| {
+            let same_family = named.is_ipv4() == bound.is_ipv4();
+            named == bound
+                || bound.is_unspecified() && named.is_loopback() && (same_family || bound.is_ipv6())
+                || named.is_unspecified() && bound.is_loopback() && same_family
+        };
+        self.port() == listener.port()
+            && match host.parse::<IpAddr>() {
+                Ok(named) => reaches(named.to_canonical()),
+                Err(_) => {
+                    let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+                    host.eq_ignore_ascii_case("localhost") && loopback.into_iter().any(reaches)
+                }
+            }
+    }
+
+    fn port(&self) -> u16 {
+        self.authority.port_u16().unwrap_or(if self.scheme == Scheme::HTTPS { 443 } else { 80 })
+    }
+
     pub async fn connect(&self, versions: Versions) -> anyhow::Result<Sender> {
-        let usual_port = if self.scheme == Scheme::HTTPS { 443 } else { 80 };
-        let port = self.authority.port_u16().unwrap_or(usual_port);
-        let stream = TcpStream::connect((bare_host(&self.authority), port)).await?;
+        let stream = TcpStream::connect((bare_host(&self.authority), self.port())).await?;
         stream.set_nodelay(true)?;
         match &self.transport {
             Transport::Plain { http2 } => {

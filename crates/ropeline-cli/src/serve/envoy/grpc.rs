@@ -1,0 +1,130 @@
+//! gRPC on an HTTP/2 stream: one message in, one message out.
+
+use std::{
+    convert::Infallible,
+    marker::PhantomData,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::{BufMut, Bytes};
+use http::{HeaderMap, HeaderValue, Method, Response, Version, header::CONTENT_TYPE, request::Parts};
+use hyper::body::{Body, Frame, Incoming};
+use prost::Message;
+use tonic::{
+    Status, Streaming,
+    codec::{BufferSettings, DecodeBuf, Decoder},
+};
+
+/// Far above the 60 KiB of headers that Envoy accepts, so that no client can make a call fail by its size.
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_MESSAGE_TIME: Duration = Duration::from_secs(10);
+
+/// Room for a usual call. tonic's default is 8 KiB for each.
+const USUAL_MESSAGE_BYTES: usize = 512;
+
+/// A flag for compression, and a 32-bit length.
+const PREFIX_BYTES: usize = 5;
+
+pub fn is_call(head: &Parts) -> bool {
+    let media_type = head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+    head.version == Version::HTTP_2
+        && head.method == Method::POST
+        && matches!(media_type, Some(b"application/grpc" | b"application/grpc+proto"))
+}
+
+/// The one message of a call.
+pub async fn read<M: Message + Default + 'static>(head: &Parts, body: Incoming) -> Result<M, Status> {
+    if head.headers.get("grpc-encoding").is_some_and(|encoding| encoding != "identity") {
+        return Err(Status::unimplemented("send the message without compression"));
+    }
+    let mut messages = Streaming::new_request(Protobuf(PhantomData), body, None, Some(MAX_MESSAGE_BYTES));
+    let only = async {
+        match (messages.message().await?, messages.message().await?) {
+            (Some(message), None) => Ok(message),
+            _ => Err(Status::invalid_argument("a call holds exactly one message")),
+        }
+    };
+    let late =
+        |_| Err(Status::deadline_exceeded(format!("the call did not arrive within {MAX_MESSAGE_TIME:?}")));
+    tokio::time::timeout(MAX_MESSAGE_TIME, only).await.unwrap_or_else(late)
+}
+
+struct Protobuf<M>(PhantomData<M>);
+
+impl<M: Message + Default> Decoder for Protobuf<M> {
+    type Item = M;
+    type Error = Status;
+
+    fn decode(&mut self, bytes: &mut DecodeBuf<'_>) -> Result<Option<M>, Status> {
+        M::decode(bytes).map(Some).map_err(|error| Status::invalid_argument(error.to_string()))
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        BufferSettings::new(USUAL_MESSAGE_BYTES, USUAL_MESSAGE_BYTES)
+    }
+}
+
+/// The body of an answer. The default is the empty one of an error, whose status is in its headers.
+#[derive(Default)]
+pub struct Reply {
+    message: Option<Bytes>,
+    then: Then,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Then {
+    SayOk,
+    StayOpen,
+    #[default]
+    End,
+}
+
+impl Reply {
+    pub fn once(message: &impl Message) -> Self {
+        let length = message.encoded_len();
+        let mut bytes = Vec::with_capacity(PREFIX_BYTES + length);
+        bytes.put_u8(0);
+        bytes.put_u32(length as u32);
+        message.encode_raw(&mut bytes);
+        Self { message: Some(bytes.into()), then: Then::SayOk }
+    }
+
+    /// The start of a stream that lasts until the caller leaves.
+    pub fn left_open(message: &impl Message) -> Self {
+        Self { then: Then::StayOpen, ..Self::once(message) }
+    }
+
+    pub fn into_response(self) -> Response<Self> {
+        let mut response = Response::new(self);
+        response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/grpc") });
+        response
+    }
+}
+
+impl Body for Reply {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let frame = match (self.message.take(), self.then) {
+            (Some(message), _) => Frame::data(message),
+            (None, Then::SayOk) => {
+                self.then = Then::End;
+                let ok = (Status::GRPC_STATUS, const { HeaderValue::from_static("0") });
+                Frame::trailers(HeaderMap::from_iter([ok]))
+            }
+            (None, Then::StayOpen) => return Poll::Pending,
+            (None, Then::End) => return Poll::Ready(None),
+        };
+        Poll::Ready(Some(Ok(frame)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.message.is_none() && self.then == Then::End
+    }
+}

@@ -1,0 +1,76 @@
+//! The `--grpc` listener: Envoy's rate limit service, and gRPC health.
+
+mod grpc;
+mod health;
+mod messages;
+mod rate_limit;
+mod units;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use humantime::format_duration;
+use hyper::body::Incoming;
+use ropeline::unstable::{descriptors::longest_delays, http::error_response, printable};
+use ropeline::{Limiter, Policy};
+use tonic::Status;
+
+pub use self::grpc::Reply;
+use super::{api::Api, queue::Queue, unread};
+
+/// How long Envoy's filter waits for an answer, unless it is told otherwise.
+const ENVOY_TIMEOUT: Duration = Duration::from_millis(20);
+
+/// Answers a gRPC call. The error is the answer to anything else.
+pub async fn handle(
+    limiter: &Limiter,
+    queue: &Queue,
+    api: &Api,
+    request: Request<Incoming>,
+) -> Result<Response<Reply>, Response<Bytes>> {
+    let (head, body) = request.into_parts();
+    if !grpc::is_call(&head) {
+        let message = "This port speaks gRPC: POST application/grpc over HTTP/2. The HTTP API is on --api.";
+        let mut answer = error_response(StatusCode::UNSUPPORTED_MEDIA_TYPE, "not_grpc", message);
+        unread::dismiss(&head, body, &mut answer).await;
+        return Err(answer);
+    }
+    let reply = async {
+        match head.uri.path() {
+            "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit" => {
+                if !api.admits(&head.headers) {
+                    return Err(Status::unauthenticated(
+                        "send the token as `ropeline-token: TOKEN` or `authorization: Bearer TOKEN`",
+                    ));
+                }
+                let call = grpc::read(&head, body).await?;
+                Ok(Reply::once(&rate_limit::answer(limiter, queue, &call).await?))
+            }
+            "/grpc.health.v1.Health/Check" => health::check(&grpc::read(&head, body).await?),
+            "/grpc.health.v1.Health/Watch" => Ok(health::watch(&grpc::read(&head, body).await?)),
+            _ => Err(Status::unimplemented(
+                "this server has envoy.service.ratelimit.v3.RateLimitService and grpc.health.v1.Health",
+            )),
+        }
+    };
+    Ok(reply.await.map_or_else(Status::into_http, Reply::into_response))
+}
+
+/// The waits that Envoy would cut short, letting the request through.
+pub fn warnings(policy: &Policy, store_wait: Duration) -> Vec<String> {
+    let queues = longest_delays(policy)
+        .map(|(rule, delay)| (format!("the queue of rule `{}`", printable(rule)), delay));
+    let waits = [("--store-timeout".to_owned(), store_wait)].into_iter().chain(queues);
+    waits
+        .filter(|(_, wait)| *wait >= ENVOY_TIMEOUT)
+        .map(|(cause, wait)| {
+            format!(
+                "{cause} can hold an answer for {}, but by default Envoy waits {} and then lets the request \
+                 through; give the rate limit filter a longer `timeout`",
+                format_duration(wait),
+                format_duration(ENVOY_TIMEOUT)
+            )
+        })
+        .collect()
+}

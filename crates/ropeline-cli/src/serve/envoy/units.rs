@@ -1,0 +1,33 @@
+//! Envoy's units of time, to and from rates.
+
+use std::time::Duration;
+
+use ropeline::Rate;
+
+use super::messages::{RateLimit, Unit};
+
+/// A month is the calendar's, and has no one length.
+const LENGTHS: [(Unit, Duration); 6] = [
+    (Unit::Second, Duration::from_secs(1)),
+    (Unit::Minute, Duration::from_mins(1)),
+    (Unit::Hour, Duration::from_hours(1)),
+    (Unit::Day, Duration::from_hours(24)),
+    (Unit::Week, Duration::from_hours(7 * 24)),
+    (Unit::Year, Duration::from_hours(365 * 24)),
+];
+
+/// `None` if the limit names no unit.
+pub fn rate_of(limit: &RateLimit) -> Option<Rate> {
+    match limit.unit() {
+        Unit::Month => format!("{}/month", limit.requests_per_unit).parse().ok(),
+        named => {
+            let (_, length) = LENGTHS.into_iter().find(|(unit, _)| *unit == named)?;
+            Rate::new(limit.requests_per_unit.into(), length).ok()
+        }
+    }
+}
+
+pub fn unit_of(rate: Rate) -> Unit {
+    let Some(period) = rate.period() else { return Unit::Month };
+    LENGTHS.into_iter().find(|(_, length)| *length == period).map_or(Unit::Unknown, |(unit, _)| unit)
+}

@@ -1,0 +1,6 @@
+//! Envoy's rate limit service, called over gRPC.
+
+mod caller;
+mod decisions;
+mod failures;
+mod protocol;

@@ -1,0 +1,63 @@
+//! One description of a request, and how it reads as attributes.
+
+use std::borrow::Cow;
+
+use crate::policy::Rule;
+use crate::{Attributes, Rate};
+
+const DOMAIN: &str = "domain";
+
+/// An attribute as it came. It need not be UTF-8, as a header's value need not.
+pub trait Entry: PartialEq {
+    /// Such as `user` or `header.x-api-key`.
+    fn name(&self) -> &[u8];
+    /// An empty one is missing.
+    fn value(&self) -> &[u8];
+}
+
+/// One set of attributes, and what it costs.
+#[derive(Debug)]
+pub struct Descriptor<'a, E> {
+    /// The attribute `domain`.
+    pub domain: &'a [u8],
+    /// Of several with one name, the first counts.
+    pub entries: &'a [E],
+    /// The cost, in every unit.
+    pub hits: u64,
+    /// Whether the hits are given back.
+    pub is_refund: bool,
+    /// Replaces the limits of the rules that read an entry. If there are none, it has a counter to itself.
+    pub limit: Option<Rate>,
+}
+
+impl<E: Entry> Descriptor<'_, E> {
+    pub(super) fn repeats(&self, other: &Self) -> bool {
+        self.is_refund == other.is_refund && self.entries == other.entries && self.domain == other.domain
+    }
+
+    /// Whether a rule is about this descriptor, and not about every call or every call of a domain.
+    pub(super) fn is_read_by(&self, rule: &Rule) -> bool {
+        rule.attributes().any(|attribute| attribute.name != DOMAIN && self.get(&attribute.name).is_some())
+    }
+
+    /// Bytes that no descriptor with another domain or other entries has.
+    pub(super) fn identity(&self) -> Vec<u8> {
+        let texts = self.entries.iter().flat_map(|entry| [entry.name(), entry.value()]).chain([self.domain]);
+        texts
+            .flat_map(|text| (text.len() as u64).to_le_bytes().into_iter().chain(text.iter().copied()))
+            .collect()
+    }
+}
+
+impl<E: Entry> Attributes for Descriptor<'_, E> {
+    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        if name == DOMAIN {
+            return Some(self.domain.into());
+        }
+        let (any_case, name) = (name.starts_with("header."), name.as_bytes());
+        let is_named =
+            |entry: &E| entry.name() == name || any_case && entry.name().eq_ignore_ascii_case(name);
+        let entry = self.entries.iter().find(|entry| is_named(entry) && !entry.value().is_empty());
+        entry.map(|entry| entry.value().into())
+    }
+}

@@ -1,0 +1,154 @@
+//! Several descriptions of one request, as Envoy sends them, decided as one all-or-nothing call.
+
+mod claims;
+mod descriptor;
+mod own_limit;
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use self::claims::{Merged, Source, merge};
+pub use self::descriptor::{Descriptor, Entry};
+pub use self::own_limit::OwnLimitError;
+use crate::limiter::Backend;
+use crate::store::fallback::{Fallback, fails_closed};
+use crate::store::{Action, Call, Claim, Claims, CounterId, Reading};
+use crate::{Algorithm, Decision, Limiter, Policy, Rate};
+
+/// The answer to a call.
+#[derive(Debug)]
+pub struct Verdict {
+    /// The decision on the request, as any other entry point would give it.
+    pub overall: Decision,
+    /// One for each descriptor, in order.
+    pub statuses: Vec<Status>,
+}
+
+/// What one descriptor's own limits say, by the one that matters most.
+#[derive(Debug)]
+pub struct Status {
+    /// Allowed if this descriptor had room, even when another refused the call.
+    pub decision: Decision,
+    /// The rate of the limit that the decision describes.
+    pub rate: Option<Rate>,
+}
+
+/// Charges every descriptor or none. Refunds follow, and only if the call is allowed.
+///
+/// # Errors
+///
+/// A descriptor's own limit cannot be used. Nothing has been charged.
+pub async fn decide<E: Entry>(
+    limiter: &Limiter,
+    descriptors: &[Descriptor<'_, E>],
+) -> Result<Verdict, OwnLimitError> {
+    let merged = Merged::of(limiter, descriptors)?;
+    let mut verdict = run(limiter, Action::Check, &merged.charges, &merged).await;
+    if verdict.overall.is_allowed() && !merged.refunds.is_empty() {
+        let refunded = Box::pin(run(limiter, Action::Adjust { at_ms: None }, &merged.refunds, &merged)).await;
+        if merged.charges.is_empty() {
+            return Ok(refunded);
+        }
+        // The charges have landed, so a refund that the store missed is too late to refuse the request.
+        for ((status, refund), descriptor) in
+            verdict.statuses.iter_mut().zip(refunded.statuses).zip(descriptors)
+        {
+            if descriptor.is_refund && refund.decision.is_allowed() {
+                *status = refund;
+            }
+        }
+    }
+    Ok(verdict)
+}
+
+async fn run(limiter: &Limiter, action: Action, claims: &Claims, merged: &Merged) -> Verdict {
+    let read = |claims: &[Claim], now, readings: &[Reading]| {
+        Verdict::read(merged, action, claims, now, readings, |_, claim| claim.counter_id())
+    };
+    let shared = match &limiter.backend {
+        _ if claims.is_empty() => return read(&[], limiter.clock.now(), &[]),
+        Backend::Memory(store) => return store.run_then(action, claims, limiter.clock.now(), read),
+        Backend::Shared(shared) => shared,
+    };
+    let call = limiter.call(action, claims.clone());
+    match shared.store.run(&call).await {
+        Ok(answer) if answer.readings.len() == claims.len() => read(claims, answer.now, &answer.readings),
+        _ => without_store(&shared.fallback, &call, merged),
+    }
+}
+
+/// As each rule's `on_store_error` says.
+fn without_store(fallback: &Fallback, call: &Call, merged: &Merged) -> Verdict {
+    let Call { action, now, ref claims, .. } = *call;
+    if claims.iter().any(fails_closed) {
+        return Verdict::new(merged, action, |covers| {
+            match claims.iter().find(|claim| fails_closed(claim) && covers(claim.counter_id())) {
+                Some(closed) => Decision::unavailable(closed, now),
+                None => Decision::new(&[], now, &[]),
+            }
+        });
+    }
+    // A node's share of a bucket is another counter, and two buckets can round to the same share.
+    let (mut shares, mut origins) = (Claims::new(), Vec::new());
+    for (claim, share) in claims.iter().filter_map(|claim| Some((claim, fallback.share(claim)?))) {
+        origins.push((merge(&mut shares, &share), claim.counter_id()));
+    }
+    let verdict = fallback.local.run_then(action, &shares, now, |shares, now, readings| {
+        let (shares, readings): (Vec<_>, Vec<_>) =
+            origins.iter().map(|&(at, _)| (shares[at], readings[at])).unzip();
+        Verdict::read(merged, action, &shares, now, &readings, |index, _| origins[index].1)
+    });
+    Verdict { overall: verdict.overall.degraded(), ..verdict }
+}
+
+impl Verdict {
+    /// `decide_on` gives the decision on those counters that pass a test.
+    fn new(
+        merged: &Merged,
+        action: Action,
+        decide_on: impl Fn(&dyn Fn(CounterId) -> bool) -> Decision,
+    ) -> Self {
+        let status = |source: &Source| {
+            let took_part = source.is_refund == (action != Action::Check);
+            let decision = decide_on(&|counter| took_part && source.counters.contains(&counter));
+            Status { rate: decision.rate(), decision }
+        };
+        Self { overall: decide_on(&|_| true), statuses: merged.sources.iter().map(status).collect() }
+    }
+
+    /// From a store's readings. `asked_for` gives the counter by which descriptors know the claim at an index.
+    fn read(
+        merged: &Merged,
+        action: Action,
+        claims: &[Claim],
+        now: u64,
+        readings: &[Reading],
+        asked_for: impl Fn(usize, &Claim) -> CounterId,
+    ) -> Self {
+        Self::new(merged, action, |covers| {
+            let (mut own, mut own_readings) = (Claims::new(), SmallVec::<[Reading; 4]>::new());
+            for (index, (claim, reading)) in claims.iter().zip(readings).enumerate() {
+                if covers(asked_for(index, claim)) {
+                    own.push(*claim);
+                    // A refund is welcome even on a counter that is overdrawn.
+                    own_readings
+                        .push(Reading { fitted: reading.fitted || action != Action::Check, ..*reading });
+                }
+            }
+            Decision::new(&own, now, &own_readings)
+        })
+    }
+}
+
+/// The rules that can hold a request in a leaky bucket, each with the time that its longest queue takes.
+pub fn longest_delays(policy: &Policy) -> impl Iterator<Item = (&str, Duration)> {
+    policy.rules.iter().filter(|rule| !rule.terms.shadow).filter_map(|rule| {
+        let limits = rule.quota_lists().flatten().map(|quota| quota.limit);
+        let delays = limits.filter(|limit| limit.algorithm == Algorithm::LeakyBucket).filter_map(|limit| {
+            let ticks = u128::from(limit.capacity) * u128::from(limit.rate.period.micros());
+            u64::try_from(ticks.checked_div(limit.rate.count.into())?).ok()
+        });
+        Some((&*rule.terms.name, Duration::from_micros(delays.max()?)))
+    })
+}

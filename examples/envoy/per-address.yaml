@@ -1,0 +1,68 @@
+# Limits for each address. Envoy on port 8080 asks Ropeline on 8083, then forwards to 3000. See docs/envoy.md.
+#   ropeline serve --policy per-address.policy.yaml --grpc 127.0.0.1:8083 --api-token change-me
+#   envoy --config-path per-address.yaml
+
+static_resources:
+  listeners:
+    - address:
+        socket_address: { address: 127.0.0.1, port_value: 8080 }
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: web
+                # Without this, Envoy takes the client's address from the client's own X-Forwarded-For.
+                use_remote_address: true
+                route_config:
+                  virtual_hosts:
+                    - name: app
+                      domains: ["*"]
+                      routes:
+                        - match: { prefix: / }
+                          route: { cluster: app }
+                      typed_per_filter_config:
+                        envoy.filters.http.ratelimit:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                          rate_limits:
+                            # One descriptor, under the names that the gateway uses, so that one policy serves both.
+                            - actions:
+                                - extension:
+                                    name: ip
+                                    typed_config:
+                                      "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.SourceIPInput
+                                - request_headers: { descriptor_key: method, header_name: ":method" }
+                                - request_headers: { descriptor_key: path, header_name: ":path", skip_if_absent: true }
+                http_filters:
+                  - name: envoy.filters.http.ratelimit
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+                      domain: web
+                      # Longer than --store-timeout and any leaky queue. After it, Envoy lets the request through.
+                      timeout: 2s
+                      rate_limit_service:
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: { cluster_name: ropeline }
+                          initial_metadata: [{ key: ropeline-token, value: change-me }]
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+  clusters:
+    - name: ropeline
+      load_assignment:
+        cluster_name: ropeline
+        endpoints:
+          - lb_endpoints:
+              - endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: 8083 } } }
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: { http2_protocol_options: {} }
+    - name: app
+      load_assignment:
+        cluster_name: app
+        endpoints:
+          - lb_endpoints:
+              - endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: 3000 } } }
