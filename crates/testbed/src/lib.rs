@@ -1,8 +1,9 @@
-//! Real servers for tests. Each listens on a free loopback port, keeps its files in a temporary
+//! Real servers, on free loopback ports, and a real browser, for tests. Each keeps its files in a temporary
 //! directory, and is killed when it is dropped. Everything blocks, and panics when it fails.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod browser;
 mod cluster;
 mod port;
 mod process;
@@ -14,6 +15,7 @@ mod tls;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use browser::{Browser, Media};
 pub use cluster::Cluster;
 pub use port::Port;
 pub use process::Process;

@@ -17,10 +17,15 @@ impl Process {
     /// Starts `command`, with both of its outputs going to the log.
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_with_input(command, Stdio::null())
+    }
+
+    #[track_caller]
+    pub(crate) fn spawn_with_input(command: &mut Command, input: Stdio) -> Self {
         let name = command.get_program().display().to_string();
         let log = NamedTempFile::new().unwrap();
         let output = || log.as_file().try_clone().unwrap();
-        match command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn() {
+        match command.stdin(input).stdout(output()).stderr(output()).spawn() {
             Ok(child) => Self { name, child, log },
             Err(error) => panic!(
                 "cannot start `{name}`: {error}. `scripts/test` and `scripts/interop` install what tests need"

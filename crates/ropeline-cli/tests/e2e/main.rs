@@ -6,6 +6,7 @@ pub mod behind_proxy;
 pub mod support;
 
 mod api;
+mod browser;
 mod client_contract;
 mod envoy;
 mod fleet;
