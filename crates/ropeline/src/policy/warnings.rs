@@ -114,7 +114,7 @@ fn beyond_http(rule: &Rule) -> Vec<String> {
     keys.chain(conditions)
         .map(|(name, effect)| {
             format!(
-                "the gateway and forward-auth cannot supply {name}, so there {effect}; send it to /v1/check, or use \
+                "the gateway and forward-auth cannot supply {name}, so there {effect}; send it to /v1/check or --grpc, or use \
                  `ip`, `method`, `host`, `path`, `header.NAME`, `query.NAME` or `cookie.NAME`"
             )
         })
