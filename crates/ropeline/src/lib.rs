@@ -51,12 +51,14 @@ mod limiter;
 mod policy;
 mod quota;
 mod rate;
+mod replay;
 pub mod store;
 mod text;
 #[cfg(feature = "tower")]
 pub mod tower;
 #[doc(hidden)]
 pub mod unstable;
+mod verdict;
 mod wait;
 
 pub use attributes::Attributes;

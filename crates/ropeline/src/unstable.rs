@@ -9,6 +9,11 @@ pub use crate::policy::shorthand::Shorthand;
 pub use crate::policy::warnings::warnings;
 pub use crate::rate::MAX_AMOUNT;
 pub use crate::text::{masked, printable};
+pub use crate::verdict::Verdict;
+
+pub mod replay {
+    pub use crate::replay::*;
+}
 
 #[cfg(feature = "http")]
 pub mod descriptors {
