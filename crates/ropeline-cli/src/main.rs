@@ -2,6 +2,7 @@
 
 mod explain;
 mod policy_args;
+mod replay;
 mod serve;
 mod validate;
 
@@ -19,6 +20,8 @@ enum Command {
     Validate(validate::Args),
     /// Show which rules, key and limits a request meets
     Explain(Box<explain::Args>),
+    /// Run logs through a policy, and see whom it would have refused
+    Replay(Box<replay::Args>),
 }
 
 /// A mistake on the command line that clap cannot see.
@@ -50,6 +53,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(args) => serve::run(&args),
         Command::Validate(args) => validate::run(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::Replay(args) => replay::run(&args),
     }
 }
 

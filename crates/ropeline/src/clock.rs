@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::rate::SECOND;
 
 /// Time stops in the year 2223, so that any time plus any wait fits the 53 bits that Lua holds exactly.
-pub(crate) const MAX_TIME: u64 = 8_000_000_000_000_000;
+pub const MAX_TIME: u64 = 8_000_000_000_000_000;
 
 /// A clock that moves only when told to, for tests and simulations. Clones share one time, and
 /// [`Limiter::wait`](crate::Limiter::wait) sleeps by it.

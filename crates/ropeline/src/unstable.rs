@@ -1,10 +1,11 @@
 //! What the `ropeline` binary needs beyond the public interface. Any release may change it.
 
+pub use crate::clock::MAX_TIME;
 pub use crate::policy::attribute::is_reserved;
 pub use crate::policy::describe::describe;
 pub use crate::policy::explain::explain;
 pub use crate::policy::normalise::parse_address;
-pub use crate::policy::reads::reads_header;
+pub use crate::policy::reads::{attributes_read, reads_header, shares_when_missing, units};
 pub use crate::policy::shorthand::Shorthand;
 pub use crate::policy::warnings::warnings;
 pub use crate::rate::MAX_AMOUNT;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::Policy;
 use crate::unstable::parse_address;
@@ -16,21 +16,30 @@ pub(super) enum Client<'a> {
     Name(&'a [u8]),
 }
 
+pub(super) fn forwarded_client<'a>(headers: &'a HeaderMap, policy: &Policy) -> Option<Client<'a>> {
+    let last_first = headers.get_all(&X_FORWARDED_FOR).into_iter().rev().map(HeaderValue::as_bytes);
+    let (entry, address) = client_entry(last_first, policy)?;
+    Some(address.map_or(Client::Name(entry), Client::Address))
+}
+
 /// The rightmost `X-Forwarded-For` entry that is not a trusted proxy, or the leftmost if all are.
 ///
 /// Each proxy appends the peer it saw, so everything left of the first untrusted entry is the client's own
 /// invention. That is why an entry that is no address ends the search instead of being stepped over.
-pub(super) fn forwarded_client<'a>(headers: &'a HeaderMap, policy: &Policy) -> Option<Client<'a>> {
-    let right_to_left = (headers.get_all(&X_FORWARDED_FOR).into_iter().rev())
-        .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','))
+pub(super) fn client_entry<'a>(
+    lines_last_first: impl Iterator<Item = &'a [u8]>,
+    policy: &Policy,
+) -> Option<(&'a [u8], Option<IpAddr>)> {
+    let right_to_left = lines_last_first
+        .flat_map(|line| line.rsplit(|&byte| byte == b','))
         .map(<[u8]>::trim_ascii)
         .filter(|entry| !entry.is_empty());
     let mut leftmost = None;
     for entry in right_to_left {
-        match parse_address(entry) {
-            Some(proxy) if policy.trusts(proxy) => leftmost = Some(Client::Address(proxy)),
-            Some(address) => return Some(Client::Address(address)),
-            None => return Some(Client::Name(entry)),
+        let address = parse_address(entry);
+        leftmost = Some((entry, address));
+        if !address.is_some_and(|address| policy.trusts(address)) {
+            break;
         }
     }
     leftmost

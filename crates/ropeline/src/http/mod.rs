@@ -3,6 +3,7 @@
 mod client_address;
 mod cors;
 mod headers;
+pub mod logged;
 mod request;
 mod response;
 mod target;

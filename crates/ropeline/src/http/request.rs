@@ -101,16 +101,6 @@ impl<'a> HttpRequest<'a> {
     fn header(&self, name: &str) -> Option<&'a [u8]> {
         lines(self.headers.get_all(name)).find(|value| !value.is_empty())
     }
-
-    /// Browsers repeat a cookie that is set for several paths, with the most specific first.
-    fn cookie(&self, name: &str) -> Option<&'a [u8]> {
-        lines(self.headers.get_all(COOKIE))
-            .flat_map(|line| line.split(|&byte| byte == b';'))
-            .map(|pair| split_at_first(b'=', pair))
-            .filter(|(found, _)| found.trim_ascii() == name.as_bytes())
-            .map(|(_, value)| value.trim_ascii())
-            .find(|value| !value.is_empty())
-    }
 }
 
 impl Attributes for HttpRequest<'_> {
@@ -126,7 +116,7 @@ impl Attributes for HttpRequest<'_> {
             "host" | "header.host" => self.authority.or_else(|| self.header("host"))?,
             _ => match name.split_once('.')? {
                 ("header", name) => self.header(name)?,
-                ("cookie", name) => self.cookie(name)?,
+                ("cookie", name) => cookie(lines(self.headers.get_all(COOKIE)), name)?,
                 ("query", name) => return self.target.query_values(name).find(|value| !value.is_empty()),
                 _ => return None,
             },
@@ -167,6 +157,16 @@ impl fmt::Debug for HttpRequest<'_> {
 /// What a `Host` header would say: the host and port, without any `user@`.
 fn authority(uri: &Uri) -> Option<&[u8]> {
     uri.authority()?.as_str().rsplit('@').next().map(str::as_bytes)
+}
+
+/// Browsers repeat a cookie that is set for several paths, with the most specific first.
+pub(super) fn cookie<'a>(lines: impl Iterator<Item = &'a [u8]>, name: &str) -> Option<&'a [u8]> {
+    lines
+        .flat_map(|line| line.split(|&byte| byte == b';'))
+        .map(|pair| split_at_first(b'=', pair))
+        .filter(|(found, _)| found.trim_ascii() == name.as_bytes())
+        .map(|(_, value)| value.trim_ascii())
+        .find(|value| !value.is_empty())
 }
 
 fn lines<'a>(values: impl IntoIterator<Item = &'a HeaderValue>) -> impl Iterator<Item = &'a [u8]> {

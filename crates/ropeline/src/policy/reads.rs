@@ -1,4 +1,6 @@
-//! Which headers can sway a decision, so that a proxy knows not to drop them.
+//! What can sway a decision, so that a proxy or a reader of logs knows not to drop it.
+
+use std::collections::BTreeSet;
 
 use super::{Policy, Rule};
 
@@ -9,6 +11,21 @@ pub fn reads_header(policy: &Policy, header: &str) -> bool {
         Some(("cookie", _)) => header == "cookie",
         _ => false,
     })
+}
+
+/// The name of every attribute that a key or a condition reads.
+pub fn attributes_read(policy: &Policy) -> BTreeSet<&str> {
+    policy.rules.iter().flat_map(Rule::attributes).map(|attribute| attribute.name.as_str()).collect()
+}
+
+/// Whether requests that lack some key share a counter, which is when it matters what is a CORS preflight.
+pub fn shares_when_missing(policy: &Policy) -> bool {
+    policy.rules.iter().flat_map(|rule| &rule.key.parts).any(|part| part.shared_if_missing)
+}
+
+/// Every `unit` that a rule counts, and `None` if a rule counts requests.
+pub fn units(policy: &Policy) -> BTreeSet<Option<&str>> {
+    policy.rules.iter().map(Rule::unit).collect()
 }
 
 #[cfg(all(test, feature = "yaml"))]

@@ -1,0 +1,161 @@
+//! What to take from each line: the time, and the attributes and costs that the policy reads.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+
+use ropeline::unstable::http::logged;
+use ropeline::unstable::{MAX_AMOUNT, attributes_read, parse_address, shares_when_missing, units};
+use ropeline::{Cost, Policy};
+
+use super::args::{InputArgs, Mapping};
+use super::format::Fields;
+use super::record::Record;
+use super::time::Times;
+use super::{Summary, number};
+
+const PREFLIGHT: [&str; 2] = ["method", "header.access-control-request-method"];
+
+pub(super) struct Plan<'a> {
+    pub policy: &'a Policy,
+    pub mappings: &'a [Mapping],
+    /// The fields that `--map` names for the time.
+    pub time: Option<&'a [String]>,
+    slots: Vec<Slot<'a>>,
+}
+
+struct Slot<'a> {
+    name: String,
+    role: Role<'a>,
+    mapped: Option<&'a [String]>,
+    seen: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role<'a> {
+    Attribute,
+    /// An attribute that only tells a CORS preflight from other requests.
+    Preflight,
+    Cost {
+        unit: &'a str,
+    },
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(args: &'a InputArgs, policy: &'a Policy) -> Self {
+        let mapped = |name: &str| args.map.iter().rfind(|map| map.name == name).map(|map| &map.fields[..]);
+        let slot = |name: String, role| Slot { mapped: mapped(&name), name, role, seen: Cell::new(false) };
+        let read = attributes_read(policy);
+        let attributes = read.iter().map(|&name| slot(name.into(), Role::Attribute));
+        let preflight = (PREFLIGHT.into_iter())
+            .filter(|name| shares_when_missing(policy) && !read.contains(name))
+            .map(|name| slot(name.into(), Role::Preflight));
+        let costs = units(policy).into_iter().map(|unit| match unit {
+            Some(unit) => slot(format!("cost.{unit}"), Role::Cost { unit }),
+            None => slot("cost".into(), Role::Cost { unit: "requests" }),
+        });
+        let slots = attributes.chain(preflight).chain(costs).collect();
+        Self { policy, mappings: &args.map, time: mapped("time"), slots }
+    }
+
+    /// The names that are looked for as they stand, and whether the policy misses each if it is absent.
+    pub fn unmapped(&self) -> impl Iterator<Item = (&str, bool)> {
+        let unmapped = self.slots.iter().filter(|slot| slot.mapped.is_none());
+        unmapped.map(|slot| (slot.name.as_str(), slot.role != Role::Preflight && slot.name != "cost"))
+    }
+
+    /// Fills `record` from a line, or says what is wrong with the line.
+    #[inline]
+    pub fn fill(&self, record: &mut Record, line: &impl Fields, times: &mut Times) -> Result<(), String> {
+        let time = self.time.map_or_else(|| line.time(), |fields| joined(line, fields));
+        record.time = times.read(&time.unwrap_or_default())?;
+        record.clear();
+        for (index, slot) in self.slots.iter().enumerate() {
+            if let Role::Cost { .. } = slot.role {
+                let cost = slot.cost(line).map_err(|fault| format!("`{}`: {fault}", slot.name))?;
+                let Some(cost) = cost else { continue };
+                record.push(index, &cost.to_le_bytes());
+            } else {
+                let value =
+                    slot.mapped.map_or_else(|| line.attribute(&slot.name), |fields| joined(line, fields));
+                let Some(value) = value.filter(|value| !value.is_empty()) else { continue };
+                let mut value = &*value;
+                if slot.name == "ip" {
+                    if slot.mapped.is_some() {
+                        value = logged::client(value, || None, self.policy);
+                    }
+                    record.address = parse_address(value);
+                }
+                if slot.name != "ip" || record.address.is_none() {
+                    record.push(index, value);
+                }
+            }
+            slot.seen.set(true);
+        }
+        Ok(())
+    }
+
+    pub fn is_attribute(&self, slot: usize, name: &str) -> bool {
+        self.slots[slot].name == name && !matches!(self.slots[slot].role, Role::Cost { .. })
+    }
+
+    #[inline]
+    pub fn cost(&self, record: &Record) -> Cost {
+        let mut cost = Cost::default();
+        for (slot, value) in record.values() {
+            if let (Role::Cost { unit }, Ok(amount)) = (self.slots[slot].role, value.try_into()) {
+                cost = cost.and(unit, u64::from_le_bytes(amount));
+            }
+        }
+        cost
+    }
+
+    /// Adds what the policy looked for in vain, and mappings that had no effect.
+    pub fn report(&self, summary: &mut Summary) {
+        for Slot { name, role, mapped, .. } in self.slots.iter().filter(|slot| !slot.seen.get()) {
+            if *role == Role::Attribute {
+                summary.never_seen.push(name.clone());
+            }
+            if let Some(fields) = mapped {
+                summary.warnings.push(format!("--map {name}: no line has `{}`", fields.join("` or `")));
+            } else if *role == Role::Attribute {
+                summary.warnings.push(format!(
+                    "the policy reads `{name}`, but no line has it; name its field with --map {name}=FIELD"
+                ));
+            } else if matches!(role, Role::Cost { .. }) && name != "cost" {
+                summary.warnings.push(format!(
+                    "no line has `{name}`, so each request cost what its rule says (0 by default); \
+                     name the field with --map {name}=FIELD, or add two with FIELD+FIELD"
+                ));
+            }
+        }
+        for Mapping { name, .. } in self.mappings {
+            if name != "time" && self.slots.iter().all(|slot| slot.name != *name) {
+                summary.warnings.push(format!("--map {name} changes nothing: no rule reads `{name}`"));
+            }
+        }
+    }
+}
+
+impl Slot<'_> {
+    #[inline]
+    fn cost(&self, line: &impl Fields) -> Result<Option<u64>, String> {
+        let stated = |text: &Cow<'_, [u8]>| !text.is_empty();
+        let Some(fields) = self.mapped else {
+            return line.cost(&self.name).filter(stated).map(|text| number::cost(&text)).transpose();
+        };
+        let mut sum = None;
+        for text in fields.iter().filter_map(|field| line.field(field)).filter(stated) {
+            sum = Some(sum.unwrap_or(0) + number::cost(&text)?);
+        }
+        if sum > Some(MAX_AMOUNT) { Err("the sum is above 10^12".into()) } else { Ok(sum) }
+    }
+}
+
+fn joined<'l>(line: &'l impl Fields, fields: &[String]) -> Option<Cow<'l, [u8]>> {
+    match fields {
+        [field] => line.field(field),
+        _ => {
+            Some(fields.iter().map(|field| line.field(field)).collect::<Option<Vec<_>>>()?.join(&b' ').into())
+        }
+    }
+}
