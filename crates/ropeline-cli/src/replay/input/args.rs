@@ -10,7 +10,7 @@ use super::format::Format;
 pub struct InputArgs {
     /// Access logs, JSON Lines or CSV, plain or gzipped, in any order; - is standard input
     #[arg(value_name = "LOG", required = true)]
-    pub(super) logs: Vec<PathBuf>,
+    pub logs: Vec<PathBuf>,
 
     /// The format of the logs [default: recognised for each file]
     #[arg(long, ignore_case = true)]

@@ -1,0 +1,105 @@
+//! One pass over the requests, feeding only the measurements that the output needs.
+
+use ropeline::unstable::replay::{self, Ask, Demand, Engine, LimitOutline};
+use ropeline::{Decision, Policy};
+
+use super::compare::Contest;
+use super::input::{Request, Summary};
+use super::report::{LimitName, Report, SkippedLine};
+use super::tally::RuleTally;
+use super::timeline::Steps;
+use super::{OutputArgs, peaks};
+
+pub struct Simulation<'a> {
+    policy: &'a Policy,
+    engine: Engine,
+    rules: Vec<RuleTally>,
+    steps: Steps,
+    delayed: u64,
+    contest: Option<Contest>,
+    demand: Option<Demand>,
+    asks: Vec<Ask>,
+}
+
+impl<'a> Simulation<'a> {
+    pub fn new(policy: &'a Policy, output: &OutputArgs) -> Self {
+        let page = output.html.is_some();
+        Self {
+            policy,
+            engine: Engine::new(policy),
+            rules: replay::rules(policy).iter().map(|_| RuleTally::default()).collect(),
+            steps: Steps::default(),
+            delayed: 0,
+            contest: (page || output.compare).then(|| Contest::new(policy)),
+            demand: (page || output.suggest).then(|| Demand::new(policy)),
+            asks: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn decide(&mut self, request: &Request<'_>) -> Decision {
+        let decision = self.engine.check(request.time, request, request.cost, |rule, verdict| {
+            self.rules[rule].add(&verdict, || verdict.shown_key(self.policy, request));
+        });
+        self.steps.add(decision.time_ms(), decision.is_allowed());
+        self.delayed += u64::from(!decision.delay().is_zero());
+        if self.contest.is_some() || self.demand.is_some() {
+            self.study(request);
+        }
+        decision
+    }
+
+    fn study(&mut self, request: &Request<'_>) {
+        self.engine.asks(request, request.cost, &mut self.asks);
+        if let Some(contest) = &mut self.contest {
+            contest.add(request, &self.asks);
+        }
+        if let Some(demand) = &mut self.demand {
+            demand.add(self.engine.now(), &self.asks);
+        }
+    }
+
+    pub fn finish(self, input: Summary, output: &OutputArgs) -> Report {
+        let (rules, limits) = (replay::rules(self.policy), replay::limits(self.policy));
+        let name = |outline: &LimitOutline| LimitName {
+            rule: rules[outline.rule].name.clone(),
+            in_override: outline.in_override.map(|index| index + 1),
+            limit: outline.limit.to_string(),
+        };
+        let mut report = Report {
+            delayed: self.delayed,
+            comparison: self.contest.map(|contest| contest.finish(limits.iter().map(name).collect())),
+            ..from_input(input)
+        };
+        self.steps.finish(&mut report);
+        report.rules = self.rules.into_iter().zip(&rules).map(|(tally, rule)| tally.finish(rule)).collect();
+        for (index, outline) in limits.iter().enumerate() {
+            let of = name(outline);
+            let source = of.in_override.map_or(String::new(), |number| format!(" (override {number})"));
+            report.rules[outline.rule].limits.push(format!("{}{source}", of.limit));
+
+            let peaks = self.demand.as_ref().map_or(Vec::new(), |demand| demand.peaks(index));
+            if output.suggest && !peaks.is_empty() {
+                report.suggestions.push(peaks::suggestion(of.clone(), &outline.limit, &peaks));
+            }
+            if output.html.is_some() && !peaks.is_empty() {
+                report.peaks.push(peaks::histogram(of, &rules[outline.rule].unit, &outline.limit, &peaks));
+            }
+        }
+        report
+    }
+}
+
+fn from_input(input: Summary) -> Report {
+    let skipped = input.first_skipped.into_iter();
+    Report {
+        skipped: input.skipped,
+        late: input.late,
+        first_skipped: skipped
+            .map(|one| SkippedLine { file: one.file, line: one.line, reason: one.reason })
+            .collect(),
+        files: input.files.into_iter().map(|file| file.name).collect(),
+        warnings: input.warnings,
+        ..Report::default()
+    }
+}

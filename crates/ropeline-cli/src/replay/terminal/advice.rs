@@ -1,0 +1,61 @@
+//! The comparison and the suggestions as text.
+
+use std::io::{self, Write};
+
+use super::table::{self, BOLD, counted, headings, number, share, wait};
+use crate::replay::report::{AlgorithmReport, Comparison, LimitName, Report, Suggestion};
+
+pub fn write_comparison(report: &Report, comparison: &Comparison, out: &mut impl Write) -> io::Result<()> {
+    let row = |label: &str, figure: &dyn Fn(&AlgorithmReport) -> String| -> Vec<String> {
+        [label.to_owned()].into_iter().chain(comparison.algorithms.iter().map(figure)).collect()
+    };
+    let wait = |milliseconds| if milliseconds == 0 { "-".into() } else { wait(milliseconds) };
+    let mut rows = vec![
+        row("", &|one| one.algorithm.clone()),
+        row("refused", &|one| number(one.denied)),
+        row("clients affected", &|one| number(one.clients_affected)),
+        row("delayed", &|one| number(one.delayed)),
+        row("mean delay", &|one| wait(one.mean_delay_ms)),
+        row("longest delay", &|one| wait(one.max_delay_ms)),
+    ];
+    let several = comparison.limits.len() > 1;
+    let label =
+        |index: usize| if several { format!("worst burst [{}]", index + 1) } else { "worst burst".into() };
+    rows.extend(
+        (0..comparison.limits.len()).map(|index| row(&label(index), &|one| number(one.worst_burst[index]))),
+    );
+
+    let shadows =
+        if report.rules.iter().any(|rule| rule.shadow) { ", with shadow rules enforced" } else { "" };
+    writeln!(out, "\n{BOLD}Under each algorithm{BOLD:#}{shadows}")?;
+    table::write(&rows, 1, out)?;
+    writeln!(out, "\n  A burst is the most that one client had admitted within one period.")?;
+    for (index, of) in comparison.limits.iter().enumerate().filter(|_| several) {
+        writeln!(out, "    [{}] {}: {}", index + 1, place(of), of.limit)?;
+    }
+    let (lenient, strict) = (comparison.counter_allowed_log_denied, comparison.counter_denied_log_allowed);
+    writeln!(
+        out,
+        "  The sliding counter disagrees with the exact log on {} ({}): it alone allows {} and refuses {}.",
+        counted(lenient + strict, "request"),
+        share(lenient + strict, report.requests),
+        number(lenient),
+        number(strict)
+    )
+}
+
+pub fn write_suggestion(suggestion: &Suggestion, out: &mut impl Write) -> io::Result<()> {
+    let Suggestion { of, field, clients, levels } = suggestion;
+    writeln!(out, "\n{BOLD}Smallest {field} for {}{BOLD:#}, in place of {}", place(of), of.limit)?;
+    let mut rows = vec![headings(&["untouched", "write", "clients affected"])];
+    // With few clients, the levels come to the same number: the strongest claim is the one to show.
+    for level in levels.chunk_by(|one, next| one.number == next.number).filter_map(<[_]>::last) {
+        let affected = format!("{} of {}", number(level.clients_affected), number(*clients));
+        rows.push(vec![level.untouched.to_owned(), level.limit.clone(), affected]);
+    }
+    table::write(&rows, 2, out)
+}
+
+fn place(of: &LimitName) -> String {
+    of.in_override.map_or(of.rule.clone(), |number| format!("{}, override {number}", of.rule))
+}

@@ -1,0 +1,106 @@
+//! The report as text for people.
+
+mod advice;
+mod table;
+
+use std::io::{self, Write};
+use std::time::{Duration, UNIX_EPOCH};
+
+use self::table::{BOLD, DIM, counted, headings, number, share};
+use super::report::{Report, RuleReport, Timeline};
+
+const TOP_CLIENTS: usize = 5;
+const CHART_COLUMNS: usize = 60;
+const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    write_totals(report, out)?;
+    write_chart(&report.timeline, out)?;
+    for rule in &report.rules {
+        write_rule(rule, out)?;
+    }
+    if let Some(comparison) = &report.comparison {
+        advice::write_comparison(report, comparison, out)?;
+    }
+    for suggestion in &report.suggestions {
+        advice::write_suggestion(suggestion, out)?;
+    }
+    if report.skipped > 0 || !report.warnings.is_empty() {
+        writeln!(out)?;
+    }
+    write_notes(report, out)
+}
+
+/// What was wrong with the input.
+pub fn write_notes(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    if report.skipped > 0 {
+        writeln!(out, "{BOLD}warning:{BOLD:#} skipped {}", counted(report.skipped, "line"))?;
+    }
+    for skipped in &report.first_skipped {
+        writeln!(out, "  {}:{}: {}", skipped.file, skipped.line, skipped.reason)?;
+    }
+    report.warnings.iter().try_for_each(|warning| writeln!(out, "{BOLD}warning:{BOLD:#} {warning}"))
+}
+
+fn write_totals(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let [start, end] = [report.start_ms, report.end_ms].map(|time| {
+        let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time));
+        time.to_string().replace('T', " ").replace('Z', "")
+    });
+    writeln!(out, "{BOLD}{}{BOLD:#} from {start} to {end} UTC", counted(report.requests, "request"))?;
+    writeln!(out, "{}", outcomes(report.allowed, report.delayed, report.denied, "refused"))
+}
+
+fn outcomes(allowed: u64, delayed: u64, denied: u64, verb: &str) -> String {
+    let delayed = if delayed > 0 { format!(" ({} delayed)", number(delayed)) } else { String::new() };
+    let share = share(denied, allowed + denied);
+    format!("{} allowed{delayed}, {BOLD}{} {verb}{BOLD:#} ({share})", number(allowed), number(denied))
+}
+
+/// Both lines have one scale.
+fn write_chart(timeline: &Timeline, out: &mut impl Write) -> io::Result<()> {
+    if timeline.allowed.len() < 2 {
+        return Ok(());
+    }
+    let steps_per_column = timeline.allowed.len().div_ceil(CHART_COLUMNS);
+    let [allowed, denied] = [&timeline.allowed, &timeline.denied]
+        .map(|counts| counts.chunks(steps_per_column).map(|few| few.iter().sum()).collect::<Vec<u64>>());
+    let highest = allowed.iter().chain(&denied).copied().fold(1, u64::max);
+    writeln!(out)?;
+    for (label, counts) in [("allowed", allowed), ("refused", denied)] {
+        let bars: String = counts.iter().map(|count| BARS[(count * 8).div_ceil(highest) as usize]).collect();
+        if !bars.trim().is_empty() {
+            writeln!(out, "  {DIM}{label}{DIM:#}  {}", bars.trim_end())?;
+        }
+    }
+    Ok(())
+}
+
+fn write_rule(rule: &RuleReport, out: &mut impl Write) -> io::Result<()> {
+    let role = if rule.shadow { " (shadow)" } else { "" };
+    let limits = if rule.limits.is_empty() { "no limit".into() } else { rule.limits.join(", ") };
+    let whose =
+        if rule.key.is_empty() { "for everyone together".into() } else { format!("per {}", rule.key) };
+    writeln!(out, "\n{BOLD}Rule {}{BOLD:#}{role}: {limits} {whose}", rule.name)?;
+    if rule.requests == 0 {
+        return writeln!(out, "  applied to no request");
+    }
+    let verb = if rule.shadow { "would be refused" } else { "refused" };
+    writeln!(out, "  {}", outcomes(rule.allowed, rule.delayed, rule.denied, verb))?;
+    if rule.key.is_empty() {
+        return Ok(());
+    }
+    let (affected, share_affected) =
+        (number(rule.clients_affected), share(rule.clients_affected, rule.clients));
+    writeln!(out, "  {affected} of {} affected ({share_affected})", counted(rule.clients, "client"))?;
+    if rule.top_clients.is_empty() {
+        return Ok(());
+    }
+    let mut rows = vec![headings(&["refused most", "requests", "refused", "share"])];
+    rows.extend(rule.top_clients.iter().take(TOP_CLIENTS).map(|client| {
+        let share = share(client.denied, client.requests);
+        vec![client.key.clone(), number(client.requests), number(client.denied), share]
+    }));
+    writeln!(out)?;
+    table::write(&rows, 1, out)
+}
