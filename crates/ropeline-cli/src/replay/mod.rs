@@ -2,12 +2,7 @@
 
 mod compare;
 mod decisions;
-/// Stands in until `html/` exists; then this becomes `mod html;`.
-mod html {
-    pub fn write(_: &super::Report, _: &mut impl std::io::Write) -> std::io::Result<()> {
-        Err(std::io::ErrorKind::Unsupported.into())
-    }
-}
+mod html;
 mod input;
 mod peaks;
 mod report;

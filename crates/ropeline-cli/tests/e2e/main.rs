@@ -21,3 +21,4 @@ mod server_limits;
 mod startup;
 mod sync;
 mod unread_bodies;
+mod replay_page;

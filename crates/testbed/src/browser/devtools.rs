@@ -27,6 +27,7 @@ const FLAGS: &[&str] = &[
     "--disable-quic",
     "--disable-sync",
     "--hide-scrollbars",
+    "--log-level=3",
     "--no-first-run",
 ];
 

@@ -1,0 +1,105 @@
+//! `--html`: a report as one page that needs no script and no network.
+//!
+//! The templates escape all text. Only the style sheets and other templates are marked `safe`.
+
+mod chart;
+mod peaks;
+mod traffic;
+mod words;
+
+use std::io;
+
+use askama::Template;
+
+use self::chart::Chart;
+use super::report::{Comparison, Level, LimitName, Peaks, Report, RuleReport, Suggestion};
+
+const STYLE: &str = concat!(include_str!("theme.css"), include_str!("page.css"));
+
+/// In a longer policy, the rules that refused nothing start folded.
+const FEW_RULES: usize = 4;
+
+pub fn write(report: &Report, out: &mut impl io::Write) -> io::Result<()> {
+    let rules = report.rules.iter().map(|rule| RuleSection::new(report, rule)).collect();
+    let comparison = report.comparison.as_ref().filter(|comparison| !comparison.limits.is_empty());
+    let comparison = comparison.map(|comparison| ComparisonSection { comparison });
+    Page { report, traffic: traffic::chart(&report.timeline), rules, comparison }.write_into(out)
+}
+
+#[derive(Template)]
+#[template(path = "replay/html/page.html")]
+struct Page<'a> {
+    report: &'a Report,
+    traffic: Chart,
+    rules: Vec<RuleSection<'a>>,
+    comparison: Option<ComparisonSection<'a>>,
+}
+
+impl Page<'_> {
+    fn files(&self) -> String {
+        match self.report.files.as_slice() {
+            [first, rest @ ..] if rest.len() > 2 => format!("{first} and {} more files", rest.len()),
+            files => files.join(", "),
+        }
+    }
+
+    fn shadow_refuses(&self) -> bool {
+        self.report.rules.iter().any(|rule| rule.shadow && rule.denied > 0)
+    }
+
+    /// How many clients were refused, and of how many. A shadow rule refuses nobody, and a shared counter is no client.
+    fn clients(&self) -> (u64, u64) {
+        let rules = self.report.rules.iter().filter(|rule| !rule.shadow && !rule.key.is_empty());
+        rules.fold((0, 0), |(affected, all), rule| (affected + rule.clients_affected, all + rule.clients))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "replay/html/rule.html")]
+struct RuleSection<'a> {
+    rule: &'a RuleReport,
+    limits: Vec<LimitSection<'a>>,
+    is_open: bool,
+}
+
+impl<'a> RuleSection<'a> {
+    fn new(report: &'a Report, rule: &'a RuleReport) -> Self {
+        let limits = report.peaks.iter().filter(|peaks| peaks.of.rule == rule.name).map(|peaks| {
+            let suggestion = report.suggestions.iter().find(|Suggestion { of, .. }| {
+                of.rule == rule.name && of.in_override == peaks.of.in_override && of.limit == peaks.of.limit
+            });
+            LimitSection { peaks, chart: peaks::chart(peaks), suggestion }
+        });
+        Self { rule, limits: limits.collect(), is_open: rule.denied > 0 || report.rules.len() <= FEW_RULES }
+    }
+}
+
+struct LimitSection<'a> {
+    peaks: &'a Peaks,
+    chart: Chart,
+    suggestion: Option<&'a Suggestion>,
+}
+
+impl LimitSection<'_> {
+    /// With few clients, several levels need the same number. The highest of them says it all.
+    fn levels(&self) -> Vec<&Level> {
+        let levels = self.suggestion.map_or(&[][..], |suggestion| &suggestion.levels);
+        levels.chunk_by(|a, b| a.number == b.number).filter_map(<[Level]>::last).collect()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "replay/html/comparison.html")]
+struct ComparisonSection<'a> {
+    comparison: &'a Comparison,
+}
+
+impl ComparisonSection<'_> {
+    /// A row for each limit, with a cell for each algorithm.
+    fn worst_bursts(&self) -> impl Iterator<Item = (&LimitName, Vec<String>)> {
+        self.comparison.limits.iter().enumerate().map(|(index, limit)| {
+            let bursts = self.comparison.algorithms.iter().filter_map(|each| each.worst_burst.get(index));
+            (limit, bursts.map(words::number).collect())
+        })
+    }
+}

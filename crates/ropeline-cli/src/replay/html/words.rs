@@ -1,0 +1,137 @@
+//! Numbers and times as a reader wants them. They take `Borrow`, since a template passes fields by reference.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
+
+pub const SECOND: u64 = 1000;
+pub const MINUTE: u64 = 60 * SECOND;
+pub const HOUR: u64 = 60 * MINUTE;
+pub const DAY: u64 = 24 * HOUR;
+
+/// `12,345`
+pub fn number(value: impl Borrow<u64>) -> String {
+    match *value.borrow() {
+        value @ ..1000 => value.to_string(),
+        value => format!("{},{:03}", number(value / 1000), value % 1000),
+    }
+}
+
+/// `1 client`, `2 clients`
+pub fn count(value: impl Borrow<u64>, noun: &str) -> String {
+    let plural = if *value.borrow() == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", number(value))
+}
+
+/// `1.5k`, for an axis.
+pub fn short(value: u64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (size, suffix) = units.into_iter().find(|&(size, _)| value as f64 >= size).unwrap_or((1.0, ""));
+    let scaled = value as f64 / size;
+    let precision = if scaled < 100.0 { 10.0 } else { 1.0 };
+    format!("{}{suffix}", (scaled * precision).round() / precision)
+}
+
+/// A percentage that never rounds some to none, or most to all.
+pub fn share(part: impl Borrow<u64>, whole: impl Borrow<u64>) -> String {
+    let (part, whole) = (*part.borrow(), *whole.borrow());
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        _ if part == 0 => "0%".to_owned(),
+        _ if part == whole => "100%".to_owned(),
+        ..0.01 => "under 0.01%".to_owned(),
+        percent @ ..1.0 => format!("{percent:.2}%"),
+        percent @ ..=99.9 => format!("{percent:.1}%"),
+        _ => "over 99.9%".to_owned(),
+    }
+}
+
+/// What follows "per": `minute`, `30 seconds`.
+pub fn step(ms: impl Borrow<u64>) -> String {
+    let ms = *ms.borrow();
+    let units = [(DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second")];
+    let (size, unit) = units.into_iter().find(|(size, _)| ms % size == 0).unwrap_or((1, "millisecond"));
+    if ms == size { unit.to_owned() } else { count(ms / size, unit) }
+}
+
+pub fn delay(ms: impl Borrow<u64>) -> String {
+    let (size, unit) = match *ms.borrow() {
+        0 => return "–".to_owned(),
+        ms @ ..SECOND => return format!("{ms} ms"),
+        ..MINUTE => (SECOND, "s"),
+        ..HOUR => (MINUTE, "min"),
+        _ => (HOUR, "h"),
+    };
+    format!("{:.1} {unit}", (ms.borrow() * 10).div_ceil(size) as f64 / 10.0)
+}
+
+pub fn period(start_ms: impl Borrow<u64>, end_ms: impl Borrow<u64>) -> String {
+    let (start, end) = (Moment::at(*start_ms.borrow()), Moment::at(*end_ms.borrow()));
+    if start.0 == end.0 {
+        format!("{start} UTC")
+    } else if start.0[..10] == end.0[..10] {
+        format!("{start} to {} UTC", end.second())
+    } else {
+        format!("{start} to {end} UTC")
+    }
+}
+
+/// A time in UTC, held as `2026-03-02T09:41:07Z`.
+pub struct Moment(String);
+
+impl Moment {
+    pub fn at(unix_ms: u64) -> Self {
+        const END_OF_9999: u64 = 253_402_300_799_000;
+        let time = UNIX_EPOCH + Duration::from_millis(unix_ms.min(END_OF_9999));
+        Self(humantime::format_rfc3339_seconds(time).to_string())
+    }
+
+    /// `Mar 2026`
+    pub fn month(&self) -> String {
+        format!("{} {}", self.month_name(), &self.0[..4])
+    }
+
+    /// `2 Mar`
+    pub fn day(&self) -> String {
+        format!("{} {}", self.0[8..10].trim_start_matches('0'), self.month_name())
+    }
+
+    pub fn minute(&self) -> &str {
+        &self.0[11..16]
+    }
+
+    pub fn second(&self) -> &str {
+        &self.0[11..19]
+    }
+
+    fn month_name(&self) -> &'static str {
+        const NAMES: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+        self.0[5..7].parse().map_or("", |month: usize| NAMES[month - 1])
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}, {}", self.day(), &self.0[..4], self.second())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_is_none_or_all_only_when_it_is() {
+        let shares = [0, 1, 2_500, 123_456, 999_999, 1_000_000].map(|part| share(part, 1_000_000));
+        assert_eq!(shares, ["0%", "under 0.01%", "0.25%", "12.3%", "over 99.9%", "100%"]);
+    }
+
+    #[test]
+    fn numbers_and_times_read_well() {
+        assert_eq!([999, 1_000, 12_045_006].map(number), ["999", "1,000", "12,045,006"]);
+        assert_eq!([0, 999, 1_500, 250_400, 2_000_000].map(short), ["0", "999", "1.5k", "250k", "2M"]);
+        assert_eq!([100, MINUTE, 90 * SECOND].map(step), ["100 milliseconds", "minute", "90 seconds"]);
+        assert_eq!([0, 999, 1_001, 90 * MINUTE].map(delay), ["–", "999 ms", "1.1 s", "1.5 h"]);
+        assert_eq!(period(0, HOUR), "1 Jan 1970, 00:00:00 to 01:00:00 UTC");
+        assert_eq!(period(0, u64::MAX), "1 Jan 1970, 00:00:00 to 31 Dec 9999, 23:59:59 UTC");
+    }
+}
