@@ -117,7 +117,8 @@ fn markup_stays_text_and_secrets_are_masked() {
 #[test]
 fn odd_reports_read_well_and_fit_a_phone() {
     let one_user = |count| json_lines(count, |_| json!({ "time": START, "user": "ann" }));
-    let month = json_lines(720, |hour| json!({ "time": START + hour * 3600, "user": (hour % 2).to_string() }));
+    let month =
+        json_lines(720, |hour| json!({ "time": START + hour * 3600, "user": (hour % 2).to_string() }));
     let long_keys = json_lines(4, |_| json!({ "time": START, "user": "w".repeat(500) }));
     let rule = |n| json!({ "name": format!("{}{n}", "long".repeat(12)), "key": "user", "limits": [format!("{n}/min")] });
     let fifty_rules = json!({ "rules": (1..=50).map(rule).collect::<Vec<_>>() }).to_string();
@@ -130,7 +131,8 @@ fn odd_reports_read_well_and_fit_a_phone() {
         (one_rule("user", "1000000000000/d"), month, "no requests."),
         (fifty_rules, long_keys, "75.0% of requests and touched 1 of 50 clients."),
     ];
-    let spilling = "[...document.querySelectorAll('h1, .card, svg text, svg rect, .rule table')].filter(element => {
+    let spilling =
+        "[...document.querySelectorAll('h1, .card, svg text, svg rect, .rule table')].filter(element => {
         const box = element.getBoundingClientRect();
         return element.checkVisibility() && (box.left < 0 || box.right > innerWidth);
     }).map(element => element.outerHTML.slice(0, 200))";

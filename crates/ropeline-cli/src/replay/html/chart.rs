@@ -99,7 +99,9 @@ impl Scale {
     pub fn ticks(&self) -> Vec<Tick> {
         let counts: Vec<u64> = match *self {
             Self::Linear { step, top } => (0..=top / step).map(|index| index * step).collect(),
-            Self::Logarithmic { top } => [0].into_iter().chain(powers_of_ten().take_while(|&n| n <= top)).collect(),
+            Self::Logarithmic { top } => {
+                [0].into_iter().chain(powers_of_ten().take_while(|&n| n <= top)).collect()
+            }
         };
         let tick = |count| Tick { at: Share(1.0 - self.height(count).0), label: words::short(count) };
         counts.into_iter().map(tick).collect()

@@ -15,10 +15,11 @@ pub fn chart(peaks: &Peaks) -> Chart {
         let (over, under) = if index < within { (0, bin.clients) } else { (bin.clients, 0) };
         Column::new(title, index, bins.len(), scale.height(over), scale.height(under))
     });
-    let along = bins.iter().enumerate().step_by(bins.len().div_ceil(MOST_TICKS).max(1)).map(|(index, bin)| Tick {
-        at: Share((index as f64 + 0.5) / bins.len() as f64),
-        label: words::short(bin.to),
-    });
+    let along =
+        bins.iter().enumerate().step_by(bins.len().div_ceil(MOST_TICKS).max(1)).map(|(index, bin)| Tick {
+            at: Share((index as f64 + 0.5) / bins.len() as f64),
+            label: words::short(bin.to),
+        });
     let label = format!("limit {}", words::short(peaks.capacity));
     Chart {
         description: describe(bins, within),
@@ -36,7 +37,11 @@ fn describe(bins: &[Bin], within: usize) -> String {
     match (all, over) {
         (1, 0) => format!("The peak is within the limit, at {highest}."),
         (1, _) => format!("The peak is over the limit, at {highest}."),
-        _ => format!("Over the limit: {} of {}. Highest peak: {highest}.", words::number(over), words::count(all, "client")),
+        _ => format!(
+            "Over the limit: {} of {}. Highest peak: {highest}.",
+            words::number(over),
+            words::count(all, "client")
+        ),
     }
 }
 

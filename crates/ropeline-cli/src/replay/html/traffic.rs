@@ -10,18 +10,26 @@ pub fn chart(timeline: &Timeline) -> Chart {
     let steps = || timeline.allowed.iter().copied().zip(timeline.denied.iter().copied());
     let busiest = steps().map(|(allowed, denied)| allowed + denied).max().unwrap_or(0);
     let scale = Scale::linear(busiest);
-    let columns = steps().enumerate().filter(|&(_, step)| step != (0, 0)).map(|(index, (allowed, denied))| {
-        let start = Moment::at(timeline.start_ms + index as u64 * timeline.step_ms);
-        let title = format!("{start}: {} allowed, {} refused", words::number(allowed), words::number(denied));
-        Column::new(title, index, timeline.allowed.len(), scale.height(denied), scale.height(allowed))
-    });
+    let columns =
+        steps().enumerate().filter(|&(_, step)| step != (0, 0)).map(|(index, (allowed, denied))| {
+            let start = Moment::at(timeline.start_ms + index as u64 * timeline.step_ms);
+            let title =
+                format!("{start}: {} allowed, {} refused", words::number(allowed), words::number(denied));
+            Column::new(title, index, timeline.allowed.len(), scale.height(denied), scale.height(allowed))
+        });
     let description = format!(
         "Requests over time. The busiest {} has {}, and the most refused in one is {}.",
         words::step(timeline.step_ms),
         words::count(busiest, "request"),
         words::number(timeline.denied.iter().max().unwrap_or(&0)),
     );
-    Chart { description, columns: columns.collect(), heights: scale.ticks(), along: ticks(timeline), mark: None }
+    Chart {
+        description,
+        columns: columns.collect(),
+        heights: scale.ticks(),
+        along: ticks(timeline),
+        mark: None,
+    }
 }
 
 /// Labels at round times.
@@ -33,7 +41,8 @@ fn ticks(timeline: &Timeline) -> Vec<Tick> {
     let every = round.find(|&every| every >= least).unwrap_or(least.next_multiple_of(DAY));
 
     let first = timeline.start_ms.next_multiple_of(every);
-    let times = (0..=MOST_TICKS).map(|index| first + index * every).filter(|&time| time <= timeline.start_ms + span);
+    let times =
+        (0..=MOST_TICKS).map(|index| first + index * every).filter(|&time| time <= timeline.start_ms + span);
     let tick = |time| {
         let moment = Moment::at(time);
         let label = match every {

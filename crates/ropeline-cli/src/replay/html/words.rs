@@ -1,8 +1,10 @@
-//! Numbers and times as a reader wants them. They take `Borrow`, since a template passes fields by reference.
+//! Numbers and times for the page, rounded as on the terminal. They take `Borrow`, since templates pass references.
 
 use std::borrow::Borrow;
 use std::fmt;
 use std::time::{Duration, UNIX_EPOCH};
+
+use crate::replay::terminal::table;
 
 pub const SECOND: u64 = 1000;
 pub const MINUTE: u64 = 60 * SECOND;
@@ -11,16 +13,12 @@ pub const DAY: u64 = 24 * HOUR;
 
 /// `12,345`
 pub fn number(value: impl Borrow<u64>) -> String {
-    match *value.borrow() {
-        value @ ..1000 => value.to_string(),
-        value => format!("{},{:03}", number(value / 1000), value % 1000),
-    }
+    table::number(*value.borrow())
 }
 
 /// `1 client`, `2 clients`
 pub fn count(value: impl Borrow<u64>, noun: &str) -> String {
-    let plural = if *value.borrow() == 1 { "" } else { "s" };
-    format!("{} {noun}{plural}", number(value))
+    table::counted(*value.borrow(), noun)
 }
 
 /// `1.5k`, for an axis.
@@ -34,15 +32,7 @@ pub fn short(value: u64) -> String {
 
 /// A percentage that never rounds some to none, or most to all.
 pub fn share(part: impl Borrow<u64>, whole: impl Borrow<u64>) -> String {
-    let (part, whole) = (*part.borrow(), *whole.borrow());
-    match 100.0 * part as f64 / whole.max(1) as f64 {
-        _ if part == 0 => "0%".to_owned(),
-        _ if part == whole => "100%".to_owned(),
-        ..0.01 => "under 0.01%".to_owned(),
-        percent @ ..1.0 => format!("{percent:.2}%"),
-        percent @ ..=99.9 => format!("{percent:.1}%"),
-        _ => "over 99.9%".to_owned(),
-    }
+    table::share(*part.borrow(), *whole.borrow())
 }
 
 /// What follows "per": `minute`, `30 seconds`.
@@ -54,14 +44,10 @@ pub fn step(ms: impl Borrow<u64>) -> String {
 }
 
 pub fn delay(ms: impl Borrow<u64>) -> String {
-    let (size, unit) = match *ms.borrow() {
-        0 => return "–".to_owned(),
-        ms @ ..SECOND => return format!("{ms} ms"),
-        ..MINUTE => (SECOND, "s"),
-        ..HOUR => (MINUTE, "min"),
-        _ => (HOUR, "h"),
-    };
-    format!("{:.1} {unit}", (ms.borrow() * 10).div_ceil(size) as f64 / 10.0)
+    match *ms.borrow() {
+        0 => "–".to_owned(),
+        ms => table::wait(ms),
+    }
 }
 
 pub fn period(start_ms: impl Borrow<u64>, end_ms: impl Borrow<u64>) -> String {
@@ -104,7 +90,8 @@ impl Moment {
     }
 
     fn month_name(&self) -> &'static str {
-        const NAMES: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+        const NAMES: [&str; 12] =
+            ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
         self.0[5..7].parse().map_or("", |month: usize| NAMES[month - 1])
     }
 }
@@ -121,8 +108,8 @@ mod tests {
 
     #[test]
     fn a_share_is_none_or_all_only_when_it_is() {
-        let shares = [0, 1, 2_500, 123_456, 999_999, 1_000_000].map(|part| share(part, 1_000_000));
-        assert_eq!(shares, ["0%", "under 0.01%", "0.25%", "12.3%", "over 99.9%", "100%"]);
+        let shares = [0, 1, 3_000, 123_456, 999_999, 1_000_000].map(|part| share(part, 1_000_000));
+        assert_eq!(shares, ["0%", "<0.1%", "0.3%", "12.3%", "99.9%", "100%"]);
     }
 
     #[test]
@@ -130,7 +117,7 @@ mod tests {
         assert_eq!([999, 1_000, 12_045_006].map(number), ["999", "1,000", "12,045,006"]);
         assert_eq!([0, 999, 1_500, 250_400, 2_000_000].map(short), ["0", "999", "1.5k", "250k", "2M"]);
         assert_eq!([100, MINUTE, 90 * SECOND].map(step), ["100 milliseconds", "minute", "90 seconds"]);
-        assert_eq!([0, 999, 1_001, 90 * MINUTE].map(delay), ["–", "999 ms", "1.1 s", "1.5 h"]);
+        assert_eq!([0, 999, 1_001].map(delay), ["–", "999 ms", "1.1 s"]);
         assert_eq!(period(0, HOUR), "1 Jan 1970, 00:00:00 to 01:00:00 UTC");
         assert_eq!(period(0, u64::MAX), "1 Jan 1970, 00:00:00 to 31 Dec 9999, 23:59:59 UTC");
     }

@@ -1,7 +1,7 @@
 //! The report as text for people.
 
 mod advice;
-mod table;
+pub mod table;
 
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
