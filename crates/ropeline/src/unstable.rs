@@ -1,7 +1,7 @@
 //! What the `ropeline` binary needs beyond the public interface. Any release may change it.
 
 pub use crate::clock::MAX_TIME;
-pub use crate::policy::attribute::is_reserved;
+pub use crate::policy::attribute::{is_reserved, is_secret};
 pub use crate::policy::describe::describe;
 pub use crate::policy::explain::explain;
 pub use crate::policy::normalise::parse_address;

@@ -6,6 +6,7 @@ mod html;
 mod input;
 mod peaks;
 mod report;
+mod secrets;
 mod simulation;
 mod tally;
 mod terminal;
@@ -68,7 +69,7 @@ pub fn run(Args { input, output, policy }: &Args) -> anyhow::Result<()> {
     }
     let input = &mut input.clone();
     input.hide_progress = output.decisions && io::stdout().is_terminal();
-    let mut simulation = Simulation::new(&policy, output);
+    let mut simulation = Simulation::new(&policy, input, output);
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let summary = input::read(input, &policy, |request| {
         let decision = simulation.decide(request);

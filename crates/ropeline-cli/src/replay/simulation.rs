@@ -4,14 +4,16 @@ use ropeline::unstable::replay::{self, Ask, Demand, Engine, LimitOutline};
 use ropeline::{Decision, Policy};
 
 use super::compare::Contest;
-use super::input::{Request, Summary};
+use super::input::{InputArgs, Request, Summary};
 use super::report::{LimitName, Report, SkippedLine};
+use super::secrets::Secrets;
 use super::tally::RuleTally;
 use super::timeline::Steps;
 use super::{OutputArgs, peaks};
 
 pub struct Simulation<'a> {
     policy: &'a Policy,
+    secrets: Secrets,
     engine: Engine,
     rules: Vec<RuleTally>,
     steps: Steps,
@@ -22,10 +24,11 @@ pub struct Simulation<'a> {
 }
 
 impl<'a> Simulation<'a> {
-    pub fn new(policy: &'a Policy, output: &OutputArgs) -> Self {
+    pub fn new(policy: &'a Policy, input: &InputArgs, output: &OutputArgs) -> Self {
         let page = output.html.is_some();
         Self {
             policy,
+            secrets: Secrets::new(input),
             engine: Engine::new(policy),
             rules: replay::rules(policy).iter().map(|_| RuleTally::default()).collect(),
             steps: Steps::default(),
@@ -39,7 +42,7 @@ impl<'a> Simulation<'a> {
     #[inline]
     pub fn decide(&mut self, request: &Request<'_>) -> Decision {
         let decision = self.engine.check(request.time, request, request.cost, |rule, verdict| {
-            self.rules[rule].add(&verdict, || verdict.shown_key(self.policy, request));
+            self.rules[rule].add(&verdict, || verdict.shown_key(self.policy, &self.secrets.hide(request)));
         });
         self.steps.add(decision.time_ms(), decision.is_allowed());
         self.delayed += u64::from(!decision.delay().is_zero());

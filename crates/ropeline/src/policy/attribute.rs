@@ -16,6 +16,13 @@ pub fn is_reserved(name: &str) -> bool {
     RESERVED.iter().any(|prefix| name.starts_with(prefix)) || name.contains(['(', ')'])
 }
 
+/// Whether values under this name are masked wherever they are shown.
+pub fn is_secret(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    CLIENT_CONTROLLED.iter().any(|prefix| name.starts_with(prefix))
+        || ["key", "token", "secret", "pass", "auth"].iter().any(|word| lower.contains(word))
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Ip,
@@ -85,10 +92,8 @@ impl Attribute {
 
     /// A value of this attribute as people may see it.
     pub(crate) fn show(&self, value: &[u8]) -> String {
-        let name = self.name.to_ascii_lowercase();
-        let sounds_secret = ["key", "token", "secret", "pass", "auth"].iter().any(|word| name.contains(word));
         let value = String::from_utf8_lossy(value);
-        if self.is_client_controlled() || sounds_secret { masked(&value) } else { printable(&value) }
+        if is_secret(&self.name) { masked(&value) } else { printable(&value) }
     }
 }
 

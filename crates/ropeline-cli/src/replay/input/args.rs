@@ -19,7 +19,7 @@ pub struct InputArgs {
     /// Take an attribute, `time`, `cost` or `cost.UNIT` from another field, such as user=auth.id or
     /// cost.tokens=input+output
     #[arg(long, value_name = "ATTRIBUTE=FIELD", value_parser = Mapping::parse)]
-    pub(super) map: Vec<Mapping>,
+    pub map: Vec<Mapping>,
 
     /// How times are written, such as '%d/%m/%Y %H:%M:%S' [default: recognised]
     #[arg(long, value_name = "PATTERN")]
@@ -35,7 +35,7 @@ pub struct InputArgs {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Mapping {
+pub struct Mapping {
     pub name: String,
     /// Added up for a cost, and otherwise joined by spaces.
     pub fields: Vec<String>,

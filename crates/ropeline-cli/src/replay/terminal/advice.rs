@@ -34,6 +34,9 @@ pub fn write_comparison(report: &Report, comparison: &Comparison, out: &mut impl
         writeln!(out, "    [{}] {}: {}", index + 1, place(of), of.limit)?;
     }
     let (lenient, strict) = (comparison.counter_allowed_log_denied, comparison.counter_denied_log_allowed);
+    if lenient + strict == 0 {
+        return writeln!(out, "  The sliding counter agrees with the exact log on every request.");
+    }
     writeln!(
         out,
         "  The sliding counter disagrees with the exact log on {} ({}): it alone allows {} and refuses {}.",

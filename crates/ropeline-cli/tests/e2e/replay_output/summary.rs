@@ -64,6 +64,15 @@ fn secrets_are_masked_and_control_characters_escaped() {
 }
 
 #[test]
+fn a_secret_stays_masked_under_another_name() {
+    let fields = json!({"headers": {"X-Id": "sk-live-0123456789abcdefghijklmnopqrstuv"}, "org": "acme"});
+    let log = Log::of([(0, fields.clone()), (0, fields)]);
+    let maps = ["--map", "user=headers.X-Id", "--map", "team=org"];
+    let report = log.json("{name: api, key: [user, team], limits: [1/min]}", &maps);
+    assert_eq!(report["rules"][0]["top_clients"][0]["key"], "user=sk-l…stuv, team=acme");
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let log = Log::of(by("ada", &[0; 5_000]));
     let mut command = log.command(ONE_A_MINUTE, &["--decisions"]);
