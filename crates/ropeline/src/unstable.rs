@@ -12,6 +12,11 @@ pub use crate::rate::MAX_AMOUNT;
 pub use crate::text::{masked, printable};
 pub use crate::verdict::Verdict;
 
+/// Unix milliseconds, by the clock that decisions use.
+pub fn now_ms() -> u64 {
+    crate::clock::Clock::steady().now() / 1000
+}
+
 pub mod replay {
     pub use crate::replay::*;
 }

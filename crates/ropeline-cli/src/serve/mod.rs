@@ -13,6 +13,7 @@ mod gateway;
 mod listener;
 mod queue;
 mod quiet_log;
+mod reload;
 mod store;
 mod unread;
 mod worker;
@@ -20,10 +21,18 @@ mod worker;
 use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
+use ropeline::Policy;
 use tokio::{sync::mpsc, task::spawn_local};
 
 pub use self::args::Args;
-use self::{api::Api, gateway::Upstream, listener::Listener, queue::Queue, worker::Shared};
+use self::{
+    api::Api,
+    gateway::Upstream,
+    listener::Listener,
+    queue::Queue,
+    reload::{Current, Reading, Watched},
+    worker::Shared,
+};
 use crate::UsageError;
 
 const TIDY_EVERY: Duration = Duration::from_secs(1);
@@ -37,6 +46,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         .init();
 
     args.check()?;
+    let policy_file = args.policy.policy.clone().map(|file| Watched::new(vec![file]));
     let policy = args.policy.load()?;
     let upstream = Upstream::from_args(&args.upstream)?;
     if upstream.as_ref().is_some_and(|upstream| upstream.is_at(args.listen)) {
@@ -44,25 +54,28 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
                        name your server's address, or move the gateway with --listen";
         return Err(UsageError(mistake.into()).into());
     }
-    let mut warnings = ropeline::unstable::warnings(&policy, upstream.is_some());
-    if args.grpc.0.is_some() {
-        warnings.extend(envoy::warnings(&policy, args.store.longest_wait()));
-    }
-    for warning in warnings {
-        tracing::warn!("{warning}");
-    }
+    let warn_about = policy_warnings(args);
+    warn_about(&policy);
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
 
+    let (limiter, stores) = args.store.open(policy)?;
     let shared = Arc::new(Shared {
-        limiter: args.store.limiter(policy)?,
+        current: Current::new(limiter, args.policy.policy.as_deref()),
+        stores,
         api: Api::new(args.api_token.clone()),
         queue: Queue::new(args.limits.max_queued),
         upstream: upstream.map(Arc::new),
         limits: args.limits,
     });
     keep_tidy(Arc::clone(&shared))?;
+    let mut watches = Vec::new();
+    if let Some(file) = policy_file {
+        let shared = Arc::clone(&shared);
+        watches.push((file, Box::new(move |read: &Reading| shared.current.reload(read, &warn_about)) as _));
+    }
+    reload::keep_watch(watches).context("cannot start a thread")?;
 
     // This thread is the first worker, and also the one that accepts.
     let (own_inbox, connections) = mpsc::unbounded_channel();
@@ -88,12 +101,24 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     })
 }
 
+/// Logs the traps in a policy, as this server would run it.
+fn policy_warnings(args: &Args) -> impl Fn(&Policy) + use<> {
+    let is_gateway = args.upstream.url.is_some();
+    let envoy_waits = args.grpc.0.map(|_| args.store.longest_wait());
+    move |policy| {
+        let for_envoy = envoy_waits.into_iter().flat_map(|wait| envoy::warnings(policy, wait));
+        for warning in ropeline::unstable::warnings(policy, is_gateway).into_iter().chain(for_envoy) {
+            tracing::warn!("{warning}");
+        }
+    }
+}
+
 /// Reclaims drained counters on a thread of its own, so that no request waits for it.
 fn keep_tidy(shared: Arc<Shared>) -> anyhow::Result<()> {
     let tidy = move || {
         loop {
             thread::sleep(TIDY_EVERY);
-            shared.limiter.tidy();
+            shared.current.limiter().tidy();
         }
     };
     thread::Builder::new().name("tidy".into()).spawn(tidy).context("cannot start a thread")?;

@@ -40,15 +40,22 @@ pub struct StoreArgs {
     max_memory: usize,
 }
 
+pub struct Stores {
+    /// With Redis, this holds the views of synced rules, and the counters of an outage.
+    pub memory: MemoryStore,
+    pub redis: Option<RedisStore>,
+}
+
 impl StoreArgs {
     /// Does not wait for Redis, which may be down.
-    pub fn limiter(&self, policy: Policy) -> Result<Limiter, UsageError> {
-        let (builder, memory) = (Limiter::builder(policy), MemoryStore::with_max_memory(self.max_memory));
-        Ok(if self.is_memory() {
-            builder.store(memory).build()
-        } else {
-            builder.store(self.redis()?).fallback(memory, self.nodes).build()
-        })
+    pub fn open(&self, policy: Policy) -> Result<(Limiter, Stores), UsageError> {
+        let memory = MemoryStore::with_max_memory(self.max_memory);
+        let redis = if self.is_memory() { None } else { Some(self.redis()?) };
+        let builder = match &redis {
+            None => Limiter::builder(policy).store(memory.clone()),
+            Some(redis) => Limiter::builder(policy).store(redis.clone()).fallback(memory.clone(), self.nodes),
+        };
+        Ok((builder.build(), Stores { memory, redis }))
     }
 
     /// How long a decision may wait for the store.

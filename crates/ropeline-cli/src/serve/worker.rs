@@ -1,6 +1,6 @@
 //! A thread with its own event loop and upstream connections. Nothing it serves moves to another thread.
 
-use std::{io, rc::Rc, sync::Arc, thread};
+use std::{cell::RefCell, io, rc::Rc, sync::Arc, thread};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -9,6 +9,7 @@ use hyper::body::Incoming;
 use ropeline::Limiter;
 use tokio::{
     runtime::{Builder, LocalOptions, LocalRuntime},
+    select,
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
     task::spawn_local,
 };
@@ -22,6 +23,8 @@ use super::{
     gateway::{Download, Gateway, Upstream},
     listener::{Accepted, Role},
     queue::Queue,
+    reload::Current,
+    store::Stores,
     unread::announce_close,
 };
 
@@ -30,7 +33,8 @@ pub type Inbox = UnboundedSender<Accepted>;
 
 /// What all workers have in common.
 pub struct Shared {
-    pub limiter: Limiter,
+    pub current: Current,
+    pub stores: Stores,
     pub api: Api,
     pub queue: Queue,
     pub upstream: Option<Arc<Upstream>>,
@@ -39,8 +43,8 @@ pub struct Shared {
 
 pub struct Worker {
     shared: Arc<Shared>,
-    /// This thread's handle, which each request borrows once, so that none touches a shared count.
-    limiter: Limiter,
+    /// This thread's copy, so that no request touches a shared count. A request keeps the one it began with.
+    limiter: RefCell<Rc<Limiter>>,
     gateway: Option<Gateway>,
 }
 
@@ -55,7 +59,8 @@ impl Worker {
         request: Request<Incoming>,
         client: &Client,
     ) -> Response<Either<Full<Bytes>, Either<Download, envoy::Reply>>> {
-        let (limiter, queue) = (&self.limiter, &self.shared.queue);
+        let limiter = Rc::clone(&self.limiter.borrow());
+        let (limiter, queue) = (&*limiter, &self.shared.queue);
         let own_answer = match (role, &self.gateway) {
             (Role::Gateway, Some(gateway)) => match gateway.handle(limiter, queue, request, client).await {
                 Ok(forwarded) => return forwarded.map(|body| Either::Right(Either::Left(body))),
@@ -99,9 +104,20 @@ pub fn spawn(number: usize, shared: Arc<Shared>) -> io::Result<Inbox> {
 /// Serves the connections that are dealt to this thread.
 pub async fn work(shared: Arc<Shared>, mut connections: UnboundedReceiver<Accepted>) {
     let gateway = shared.upstream.clone().map(|upstream| Gateway::new(upstream, shared.limits.idle_timeout));
-    let worker = Rc::new(Worker { limiter: shared.limiter.clone(), gateway, shared });
-    while let Some(accepted) = connections.recv().await {
-        spawn_local(connection::serve(Rc::clone(&worker), accepted));
+    let mut reloads = shared.current.follow();
+    let limiter = RefCell::new(Rc::new(reloads.borrow_and_update().clone()));
+    let worker = Rc::new(Worker { limiter, gateway, shared });
+    loop {
+        select! {
+            biased;
+            Ok(()) = reloads.changed() => {
+                worker.limiter.replace(Rc::new(reloads.borrow_and_update().clone()));
+            }
+            accepted = connections.recv() => match accepted {
+                Some(accepted) => drop(spawn_local(connection::serve(Rc::clone(&worker), accepted))),
+                None => return,
+            },
+        }
     }
 }
 

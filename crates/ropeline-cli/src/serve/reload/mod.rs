@@ -1,0 +1,86 @@
+//! The policy in force, and how a changed file replaces it.
+
+mod watcher;
+
+use std::path::Path;
+
+use ropeline::{
+    Limiter, Policy,
+    unstable::{now_ms, printable, replay::rules},
+};
+use serde::Serialize;
+use tokio::sync::watch;
+
+pub use self::watcher::{Reading, Watched, keep_watch};
+
+pub struct Current {
+    limiter: watch::Sender<Limiter>,
+    status: watch::Sender<ReloadStatus>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct ReloadStatus {
+    /// The policy file, or nothing if flags state the policy.
+    pub source: Option<String>,
+    /// When the policy in force was loaded, in Unix milliseconds.
+    pub loaded_at_ms: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    /// Why the file, as it stands, is not in force.
+    pub error: Option<String>,
+}
+
+impl Current {
+    pub fn new(limiter: Limiter, file: Option<&Path>) -> Self {
+        let source = file.map(|file| file.display().to_string());
+        let status = ReloadStatus { source, loaded_at_ms: now_ms(), succeeded: 0, failed: 0, error: None };
+        Self { limiter: watch::Sender::new(limiter), status: watch::Sender::new(status) }
+    }
+
+    /// This takes a lock that all threads share, so workers [`follow`](Self::follow) instead.
+    pub fn limiter(&self) -> Limiter {
+        self.limiter.borrow().clone()
+    }
+
+    pub fn follow(&self) -> watch::Receiver<Limiter> {
+        self.limiter.subscribe()
+    }
+
+    pub fn status(&self) -> ReloadStatus {
+        self.status.borrow().clone()
+    }
+
+    /// Puts what was read from the policy file in force, if it is a policy.
+    pub fn reload(&self, reading: &Reading, warn_about: impl Fn(&Policy)) {
+        let file = self.status().source.unwrap_or_default();
+        let parse = |text: &str| Policy::from_yaml(text).map_err(|error| format!("{file}: {error}"));
+        match reading.clone().and_then(|texts| parse(&texts.concat())) {
+            Ok(policy) => {
+                let old = self.limiter();
+                warn_about(&policy);
+                warn_of_removed_rules(old.policy(), &policy);
+                self.limiter.send_replace(old.with_policy(policy));
+                self.status.send_modify(|status| {
+                    (status.loaded_at_ms, status.error) = (now_ms(), None);
+                    status.succeeded += 1;
+                });
+                tracing::info!("reloaded the policy from {file}");
+            }
+            Err(error) => {
+                self.status.send_modify(|status| {
+                    status.error = Some(error.clone());
+                    status.failed += 1;
+                });
+                tracing::error!("the old policy stays in force: {error}");
+            }
+        }
+    }
+}
+
+/// A file that was cut short between two rules is valid, and this is the only sign of it.
+fn warn_of_removed_rules(old: &Policy, new: &Policy) {
+    let kept: foldhash::HashSet<_> = rules(new).into_iter().map(|rule| rule.name).collect();
+    for rule in rules(old).iter().filter(|rule| !kept.contains(&rule.name)) {
+        tracing::warn!("rule `{}` is no longer in the policy", printable(&rule.name));
+    }
+}
