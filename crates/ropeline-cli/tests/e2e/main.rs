@@ -16,6 +16,7 @@ mod gateway_streams;
 mod gateway_upstreams;
 mod nginx;
 mod policy_commands;
+mod replay_input;
 mod replay_output;
 mod replay_page;
 mod server_limits;

@@ -1,19 +1,23 @@
 //! One log, read just far enough ahead to know its next request.
 
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, bail};
 use indicatif::ProgressBar;
 use ropeline::unstable::printable;
 
-use super::format::{Outcome, Reader};
+use super::format::{Format, Outcome, Reader};
 use super::lines::Lines;
 use super::order::Window;
 use super::plan::Plan;
 use super::record::{Record, Request};
 use super::summary::File;
 use super::{InputArgs, Summary};
+
+/// The day numbers that a spreadsheet gives the years 2000 to 2099, if they are read as seconds.
+const SPREADSHEET_DAYS: Range<u64> = 36_526_000_000..73_051_000_000;
 
 pub(super) struct Source<'a> {
     name: String,
@@ -39,8 +43,7 @@ impl<'a> Source<'a> {
         let (name, lines) = if path == "-" {
             ("standard input".to_owned(), Lines::new(progress.wrap_read(io::stdin())))
         } else {
-            let name =
-                path.iter().map(|part| printable(&part.to_string_lossy())).collect::<std::path::PathBuf>();
+            let name = path.iter().map(|part| printable(&part.to_string_lossy())).collect::<PathBuf>();
             (
                 name.display().to_string(),
                 fs::File::open(path).and_then(|file| Lines::new(progress.wrap_read(file))),
@@ -65,6 +68,11 @@ impl<'a> Source<'a> {
         if source.next_time().is_none() {
             let cause = source.first_fault.as_deref().unwrap_or("it has only a header");
             bail!("{name}: no request could be read as {format}; {cause}");
+        }
+        if format == Format::Csv && source.next_time().is_some_and(|time| SPREADSHEET_DAYS.contains(&time)) {
+            summary.warnings.push(format!(
+                "the times in {name} were read as seconds; if they are a spreadsheet's days, save them as dates"
+            ));
         }
         summary.files.push(File { name, format });
         Ok(Some(source))

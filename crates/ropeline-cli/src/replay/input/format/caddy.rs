@@ -14,15 +14,9 @@ pub struct CaddyLine<'a> {
     policy: &'a Policy,
 }
 
-/// Whether Caddy wrote this entry, be it about a request or about Caddy itself.
-pub fn is_its_own(entry: &Object<'_>) -> bool {
-    let has = |name: &&str| entry.find(name).is_some();
-    let is_access = has(&"request.uri") && ["request.remote_ip", "request.remote_addr"].iter().any(has);
-    let is_notice = ["level", "ts", "msg"].iter().all(has)
-        && entry
-            .field("msg")
-            .is_some_and(|text| text.starts_with(b"using ") || text.starts_with(b"maxprocs"));
-    is_access || is_notice
+pub fn logs_a_request(entry: &Object<'_>) -> bool {
+    let has = |name| entry.find(name).is_some();
+    has("request.uri") && (has("request.remote_ip") || has("request.remote_addr"))
 }
 
 impl<'a> CaddyLine<'a> {

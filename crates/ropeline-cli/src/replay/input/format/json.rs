@@ -17,6 +17,8 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Object<'a> {
     pub fn parse(line: &'a str) -> Result<Self, String> {
+        // Lines that were cut from an array end in a comma.
+        let line = line.trim_end().trim_end_matches(',');
         // The parser's own messages can quote a value.
         serde_json::from_str(line).map_err(|error| match error {
             _ if error.is_eof() => "the JSON is cut off".into(),

@@ -173,7 +173,7 @@ fn recognise(
     let sample: Vec<_> =
         numbered.filter(|(_, line)| !line.trim_ascii().is_empty()).take(SAMPLED_LINES).collect();
     let format_of = |line: &[u8]| match Object::parse(&String::from_utf8_lossy(line)) {
-        Ok(object) => Some(if caddy::is_its_own(&object) { Format::Caddy } else { Format::Jsonl }),
+        Ok(object) => Some(if caddy::logs_a_request(&object) { Format::Caddy } else { Format::Jsonl }),
         Err(_) if line.trim_ascii_start().starts_with(b"{") => None,
         Err(_) => AccessLine::parse(line, plan.policy).is_ok().then_some(Format::Combined),
     };
@@ -186,6 +186,10 @@ fn recognise(
     let above = &sample[..first_known.map_or(sample.len(), |(index, _)| index)];
     match Header::find(above, plan) {
         Some(header) => Some((Format::Csv, Some(header))),
+        // Caddy's notices about itself, which can come first, look like any JSON.
+        None if given.is_none() && sample.iter().any(|(_, line)| format_of(line) == Some(Format::Caddy)) => {
+            Some((Format::Caddy, None))
+        }
         None => first_known.map(|(_, format)| (format, None)),
     }
 }
