@@ -1,5 +1,6 @@
 //! The `ropeline` command.
 
+mod completions;
 mod explain;
 mod policy_args;
 mod replay;
@@ -22,6 +23,8 @@ enum Command {
     Explain(Box<explain::Args>),
     /// Run logs through a policy, and see whom it would have refused
     Replay(Box<replay::Args>),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
 }
 
 /// A mistake on the command line that clap cannot see.
@@ -53,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(args) => serve::run(&args),
         Command::Validate(args) => validate::run(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::Completions(args) => completions::run(&args),
         Command::Replay(args) => replay::run(&args),
     }
 }

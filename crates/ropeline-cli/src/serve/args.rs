@@ -11,7 +11,7 @@ use std::{
 use bytesize::{ByteSize, KIB};
 use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
 
-use super::{listener::Role, store::StoreArgs};
+use super::{listener::Role, shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs};
 use crate::{UsageError, policy_args::PolicyArgs};
 
 // Values that can hold a secret are plain strings, checked later: clap quotes whatever it refuses.
@@ -55,8 +55,14 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Gateway")]
     pub(super) upstream: UpstreamArgs,
 
+    #[command(flatten, next_help_heading = "Gateway")]
+    pub(super) tls: TlsArgs,
+
     #[command(flatten, next_help_heading = "Limits on clients")]
     pub(super) limits: Limits,
+
+    #[command(flatten, next_help_heading = "Stopping")]
+    pub(super) shutdown: ShutdownArgs,
 }
 
 #[derive(clap::Args)]

@@ -15,23 +15,23 @@ use std::{
 use http::HeaderValue;
 use tokio::{
     io::{AsyncRead, AsyncWrite, Interest, ReadBuf},
-    net::TcpStream,
     sync::OwnedSemaphorePermit,
     time::{Instant, sleep_until},
 };
 
-use super::args::Limits;
+use super::{args::Limits, transport::Transport};
 
 pub struct Client {
     address: IpAddr,
     address_as_header: HeaderValue,
+    scheme: HeaderValue,
     // Only one thread ever takes this lock: it is here because hyper upgrades only sockets that are `Send`.
     state: Mutex<State>,
     _place: OwnedSemaphorePermit,
 }
 
 struct State {
-    stream: TcpStream,
+    stream: Box<dyn Transport>,
     open_requests: u32,
     /// Nothing while a request is open, because the next move is then the server's.
     awaited: Option<(Awaited, Instant)>,
@@ -49,12 +49,13 @@ pub enum Awaited {
 }
 
 impl Client {
-    pub fn new(stream: TcpStream, address: IpAddr, place: OwnedSemaphorePermit) -> io::Result<Arc<Self>> {
+    pub fn new(stream: Box<dyn Transport>, address: IpAddr, place: OwnedSemaphorePermit) -> io::Result<Arc<Self>> {
         let address = address.to_canonical();
         let awaited = Some((Awaited::FirstHeaders, Instant::now()));
         Ok(Arc::new(Self {
             address,
             address_as_header: HeaderValue::try_from(address.to_string()).map_err(io::Error::other)?,
+            scheme: HeaderValue::from_static(stream.scheme()),
             state: Mutex::new(State {
                 stream,
                 open_requests: 0,
@@ -74,6 +75,11 @@ impl Client {
         &self.address_as_header
     }
 
+    /// `http` or `https`.
+    pub fn scheme(&self) -> HeaderValue {
+        self.scheme.clone()
+    }
+
     pub fn socket(self: &Arc<Self>) -> Socket {
         Socket(Arc::clone(self))
     }
@@ -88,7 +94,7 @@ impl Client {
     /// Whether the client has closed its end. hyper cannot tell while a body lies unread before the end.
     pub fn has_left(&self) -> bool {
         let state = self.state();
-        let readiness = pin!(tokio::task::unconstrained(state.stream.ready(Interest::READABLE)));
+        let readiness = pin!(tokio::task::unconstrained(state.stream.tcp().ready(Interest::READABLE)));
         match readiness.poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Ok(ready)) => ready.is_read_closed(),
             Poll::Ready(Err(_)) => true,
@@ -150,6 +156,13 @@ impl State {
         }
         written
     }
+
+    /// TLS holds bytes of its own, which the client may leave unread too.
+    fn note_flush(&mut self, flushed: Poll<io::Result<()>>) -> Poll<io::Result<()>> {
+        let since = self.unable_to_write_since;
+        self.unable_to_write_since = flushed.is_pending().then(|| since.unwrap_or_else(Instant::now));
+        flushed
+    }
 }
 
 /// Lives from a request's headers to the end of its answer.
@@ -206,13 +219,16 @@ impl AsyncWrite for Socket {
         true
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut state = self.0.state();
+        let flushed = Pin::new(&mut state.stream).poll_flush(cx);
+        state.note_flush(flushed)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut state = self.0.state();
         state.is_shut_down = true;
-        Pin::new(&mut state.stream).poll_shutdown(cx)
+        let flushed = Pin::new(&mut state.stream).poll_shutdown(cx);
+        state.note_flush(flushed)
     }
 }

@@ -1,4 +1,4 @@
-//! Speaks HTTP/1.1 or HTTP/2 on one connection, until the client leaves or outstays a limit.
+//! Speaks HTTP/1.1 or HTTP/2 on one connection, until the client leaves or outstays a limit, or the server stops.
 
 use std::{
     convert::Infallible,
@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use http::StatusCode;
+use http::{HeaderValue, StatusCode, header::CONNECTION};
 use hyper::{
     server::conn::{http1, http2},
     service::service_fn,
@@ -28,6 +28,8 @@ use super::{
     body::Guarded,
     client::{Awaited, Client},
     listener::{Accepted, Role},
+    shutdown::Phase,
+    transport::Transport,
     unread::linger,
     worker::{ThisThread, Worker},
 };
@@ -49,12 +51,29 @@ const FAREWELL: Duration = Duration::from_secs(1);
 
 /// An error here is a client that left or did not speak HTTP, which is no news for the log.
 pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
-    let Accepted { stream, peer, role, place } = accepted;
-    let client = Client::new(TcpStream::from_std(stream)?, peer.ip(), place)?;
+    let Accepted { stream, peer, role, tls, place } = accepted;
     let limits = match role {
         Role::Overflow => Limits { header_timeout: FAREWELL, idle_timeout: FAREWELL, ..worker.limits() },
         _ => worker.limits(),
     };
+    let mut draining = pin!(worker.lifecycle.reached(Phase::Draining));
+    // A client that has only just connected gets a moment to start its request.
+    let mut last_call = pin!(async {
+        worker.lifecycle.reached(Phase::Draining).await;
+        tokio::time::sleep(FAREWELL).await;
+    });
+
+    let stream = TcpStream::from_std(stream)?;
+    let stream: Box<dyn Transport> = match tls {
+        None => Box::new(stream),
+        Some(tls) => select! {
+            biased;
+            // Boxed, so that its kilobytes are no part of every connection.
+            stream = Box::pin(tls.handshake(stream, limits.header_timeout)) => Box::new(stream?),
+            () = &mut last_call => return Ok(()),
+        },
+    };
+    let client = Client::new(stream, peer.ip(), place)?;
     let mut overdue = pin!(client.overdue(limits));
 
     let (mut socket, mut start) = (client.socket(), [0; HTTP2_START.len()]);
@@ -62,13 +81,19 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
         biased;
         read = socket.read_exact(&mut start) => read?,
         _ = &mut overdue => return Ok(()),
+        () = last_call => return Ok(()),
     };
     let io = TokioIo::new(tokio::io::join(Cursor::new(start).chain(socket), client.socket()));
 
     let service = service_fn(|request| {
         let (worker, open) = (Rc::clone(&worker), client.open_request());
         async move {
-            let response = worker.answer(role, request, open.client()).await;
+            let mut response = worker.answer(role, request, open.client()).await;
+            // Told to leave, a client cannot send a request just as its idle connection is closed.
+            let stays_http1 = start != HTTP2_START && response.status() != StatusCode::SWITCHING_PROTOCOLS;
+            if stays_http1 && !worker.lifecycle.is_ready() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
             Ok::<_, Infallible>(response.map(|body| Guarded::new(body, open)))
         }
     });
@@ -78,8 +103,10 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
         select! {
             biased;
             done = &mut connection => return done.map_err(io::Error::other),
-            _ = overdue => connection.as_mut().graceful_shutdown(),
+            _ = overdue => {}
+            () = draining => {}
         }
+        connection.as_mut().graceful_shutdown();
         // A request may have crossed the GOAWAY; it is still served.
         select! {
             biased;
@@ -89,13 +116,23 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
     } else {
         let mut settings = http1::Builder::new();
         settings.max_header_size(limits.max_header_size).header_read_timeout(None);
-        let outcome = select! {
-            biased;
-            done = settings.serve_connection(io, service).with_upgrades() => done.map_err(io::Error::other),
-            awaited = overdue => match awaited {
-                Awaited::FirstHeaders | Awaited::RestOfHeaders => say_too_slow(&client, limits).await,
-                Awaited::NextRequest | Awaited::Reading => Ok(()),
-            },
+        let outcome = {
+            let mut connection = pin!(settings.serve_connection(io, service).with_upgrades());
+            let mut is_closing = false;
+            loop {
+                select! {
+                    biased;
+                    done = &mut connection => break done.map_err(io::Error::other),
+                    awaited = &mut overdue => break match awaited {
+                        Awaited::FirstHeaders | Awaited::RestOfHeaders => say_too_slow(&client, limits).await,
+                        Awaited::NextRequest | Awaited::Reading => Ok(()),
+                    },
+                    () = &mut draining, if !is_closing => {
+                        is_closing = true;
+                        connection.as_mut().graceful_shutdown();
+                    }
+                }
+            }
         };
         if client.is_shut_down() {
             linger(client.socket(), limits.header_timeout).await;
@@ -129,5 +166,7 @@ async fn say_too_slow(client: &Arc<Client>, limits: Limits) -> io::Result<()> {
          content-type: application/json\r\ncontent-length: {}\r\n\r\n",
         body.len()
     );
-    timeout(FAREWELL, client.socket().write_all(&[head.as_bytes(), &body].concat())).await?
+    let (mut socket, answer) = (client.socket(), [head.as_bytes(), &body].concat());
+    timeout(FAREWELL, socket.write_all(&answer)).await??;
+    timeout(FAREWELL, socket.flush()).await?
 }

@@ -5,10 +5,11 @@ use std::{fmt, io, net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Context;
 use tokio::{
     net::{TcpListener, TcpSocket},
+    select,
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 
-use super::{quiet_log::QuietLog, worker::Inbox};
+use super::{quiet_log::QuietLog, shutdown::{Lifecycle, Phase}, tls::Tls, worker::Inbox};
 
 const BACKLOG: u32 = 4096;
 
@@ -54,6 +55,7 @@ pub struct Accepted {
     pub stream: std::net::TcpStream,
     pub peer: SocketAddr,
     pub role: Role,
+    pub tls: Option<Arc<Tls>>,
     pub place: OwnedSemaphorePermit,
 }
 
@@ -61,6 +63,8 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     role: Role,
+    tls: Option<Arc<Tls>>,
+    max_connections: u32,
     places: Arc<Semaphore>,
     overflow_places: Arc<Semaphore>,
     log: QuietLog,
@@ -74,15 +78,34 @@ impl Listener {
             address: socket.local_addr()?,
             socket,
             role,
+            tls: None,
+            max_connections,
             places: Arc::new(Semaphore::new(max_connections as usize)),
             overflow_places: Arc::new(Semaphore::new(OVERFLOW_PLACES)),
             log: QuietLog::new(),
         })
     }
 
+    /// Only the gateway speaks TLS.
+    pub fn secured_by(self, tls: Option<&Arc<Tls>>) -> Self {
+        Self { tls: tls.filter(|_| self.role == Role::Gateway).cloned(), ..self }
+    }
+
+    /// Accepts until the server drains, and returns once every connection has closed, tunnels included.
+    pub async fn deal(self, workers: Vec<Inbox>, lifecycle: Lifecycle) {
+        select! {
+            // Closing the port resets the connections in its backlog, so they are taken first.
+            biased;
+            () = self.deal_in_turn(&workers) => {}
+            () = lifecycle.reached(Phase::Draining) => {}
+        }
+        drop(self.socket);
+        drop(self.places.acquire_many(self.max_connections).await);
+    }
+
     /// Gives each worker a connection in turn. `SO_REUSEPORT` would spread a few connections unevenly, and
     /// would let a second server take half the traffic of a port, and so double every limit, unnoticed.
-    pub async fn deal(self, workers: Vec<Inbox>) {
+    async fn deal_in_turn(&self, workers: &[Inbox]) {
         for worker in workers.iter().cycle() {
             if worker.send(self.next().await).is_err() {
                 self.log.warn(format_args!("a worker has stopped, so a connection was closed"));
@@ -107,7 +130,7 @@ impl Listener {
     async fn accept(&self) -> io::Result<Option<Accepted>> {
         let (stream, peer) = self.socket.accept().await?;
         let stream = stream.into_std()?;
-        Ok(self.find_place().map(|(role, place)| Accepted { stream, peer, role, place }))
+        Ok(self.find_place().map(|(role, place)| Accepted { stream, peer, role, tls: self.tls.clone(), place }))
     }
 
     fn find_place(&self) -> Option<(Role, OwnedSemaphorePermit)> {
@@ -121,7 +144,8 @@ impl Listener {
 
 impl fmt::Display for Listener {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} listening on http://{}", self.role, self.address)
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        write!(f, "{} listening on {scheme}://{}", self.role, self.address)
     }
 }
 

@@ -14,7 +14,11 @@ mod listener;
 mod queue;
 mod quiet_log;
 mod reload;
+mod shutdown;
+mod signals;
 mod store;
+mod tls;
+mod transport;
 mod unread;
 mod worker;
 
@@ -22,7 +26,7 @@ use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
 use ropeline::Policy;
-use tokio::{sync::mpsc, task::spawn_local};
+use tokio::{sync::mpsc, task::{JoinSet, spawn_local}};
 
 pub use self::args::Args;
 use self::{
@@ -30,14 +34,14 @@ use self::{
     gateway::Upstream,
     listener::Listener,
     queue::Queue,
-    reload::{Current, Reading, Watched},
+    reload::{Current, Reaction, Watched}, shutdown::Lifecycle, tls::Tls,
     worker::Shared,
 };
 use crate::UsageError;
 
 const TIDY_EVERY: Duration = Duration::from_secs(1);
 
-/// Serves until the process is ended.
+/// Serves until a signal asks it to stop.
 pub fn run(args: &Args) -> anyhow::Result<()> {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
@@ -54,6 +58,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
                        name your server's address, or move the gateway with --listen";
         return Err(UsageError(mistake.into()).into());
     }
+    let (tls, tls_files) = Tls::from_args(&args.tls)?.unzip();
     let warn_about = policy_warnings(args);
     warn_about(&policy);
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -61,21 +66,28 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
 
     let (limiter, stores) = args.store.open(policy)?;
+    let lifecycle = Lifecycle::default();
     let shared = Arc::new(Shared {
+        lifecycle: lifecycle.clone(),
         current: Current::new(limiter, args.policy.policy.as_deref()),
         stores,
-        api: Api::new(args.api_token.clone()),
+        api: Api::new(args.api_token.clone(), lifecycle.clone()),
         queue: Queue::new(args.limits.max_queued),
         upstream: upstream.map(Arc::new),
         limits: args.limits,
     });
     keep_tidy(Arc::clone(&shared))?;
-    let mut watches = Vec::new();
+
+    let mut watches = Vec::<(_, Reaction)>::new();
     if let Some(file) = policy_file {
         let shared = Arc::clone(&shared);
-        watches.push((file, Box::new(move |read: &Reading| shared.current.reload(read, &warn_about)) as _));
+        watches.push((file, Box::new(move |reading| shared.current.reload(reading, &warn_about))));
     }
-    reload::keep_watch(watches).context("cannot start a thread")?;
+    if let Some((files, tls)) = tls_files.zip(tls.clone()) {
+        watches.push((files, Box::new(move |reading| tls.reload(reading))));
+    }
+    let reload = reload::keep_watch(watches).context("cannot start a thread")?;
+    let stop_signals = signals::listen(reload).context("cannot listen for signals")?;
 
     // This thread is the first worker, and also the one that accepts.
     let (own_inbox, connections) = mpsc::unbounded_channel();
@@ -83,22 +95,31 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     for number in 1..args.threads() {
         inboxes.push(worker::spawn(number, Arc::clone(&shared)).context("cannot start a worker thread")?);
     }
-    worker::runtime()?.block_on(async {
+    let runtime = worker::runtime()?;
+    runtime.block_on(async {
         let listeners = args
             .listeners()
             .map(|(role, address)| Listener::bind(role, address, args.limits.max_connections))
             .collect::<anyhow::Result<Vec<_>>>()?;
+        let mut open_listeners = JoinSet::new();
         for listener in listeners {
+            let listener = listener.secured_by(tls.as_ref());
             tracing::info!("{listener}");
-            spawn_local(listener.deal(inboxes.clone()));
+            open_listeners.spawn_local(listener.deal(inboxes.clone(), lifecycle.clone()));
         }
         match &shared.upstream {
             Some(upstream) => tracing::info!("ready, forwarding to {upstream}"),
             None => tracing::info!("ready; add --upstream URL to run the gateway too"),
         }
-        worker::work(shared, connections).await;
-        Ok(())
-    })
+        spawn_local(worker::work(Arc::clone(&shared), connections));
+        lifecycle.lead(args.shutdown, stop_signals, open_listeners.join_all()).await;
+        anyhow::Ok(())
+    })?;
+    // Dropping it would wait for any look-up of the upstream's name.
+    runtime.shutdown_background();
+    shutdown::report_usage(&shared.stores);
+    tracing::info!("stopped");
+    Ok(())
 }
 
 /// Logs the traps in a policy, as this server would run it.

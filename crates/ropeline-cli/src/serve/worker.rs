@@ -24,6 +24,7 @@ use super::{
     listener::{Accepted, Role},
     queue::Queue,
     reload::Current,
+    shutdown::Lifecycle,
     store::Stores,
     unread::announce_close,
 };
@@ -35,6 +36,7 @@ pub type Inbox = UnboundedSender<Accepted>;
 pub struct Shared {
     pub current: Current,
     pub stores: Stores,
+    pub lifecycle: Lifecycle,
     pub api: Api,
     pub queue: Queue,
     pub upstream: Option<Arc<Upstream>>,
@@ -45,6 +47,8 @@ pub struct Worker {
     shared: Arc<Shared>,
     /// This thread's copy, so that no request touches a shared count. A request keeps the one it began with.
     limiter: RefCell<Rc<Limiter>>,
+    /// This thread's copy, for the same reason.
+    pub lifecycle: Lifecycle,
     gateway: Option<Gateway>,
 }
 
@@ -67,7 +71,7 @@ impl Worker {
                 Err(own_answer) => own_answer,
             },
             (Role::Api, _) => self.shared.api.handle(limiter, queue, request, client.address()).await,
-            (Role::Grpc, _) => match envoy::handle(limiter, queue, &self.shared.api, request).await {
+            (Role::Grpc, _) => match envoy::handle(limiter, queue, &self.shared.api, &self.shared.lifecycle, request).await {
                 Ok(reply) => return reply.map(|body| Either::Right(Either::Right(body))),
                 Err(not_grpc) => not_grpc,
             },
@@ -106,7 +110,9 @@ pub async fn work(shared: Arc<Shared>, mut connections: UnboundedReceiver<Accept
     let gateway = shared.upstream.clone().map(|upstream| Gateway::new(upstream, shared.limits.idle_timeout));
     let mut reloads = shared.current.follow();
     let limiter = RefCell::new(Rc::new(reloads.borrow_and_update().clone()));
-    let worker = Rc::new(Worker { limiter, gateway, shared });
+    let lifecycle = Lifecycle::default();
+    spawn_local(lifecycle.clone().follow(shared.lifecycle.clone()));
+    let worker = Rc::new(Worker { limiter, lifecycle, gateway, shared });
     loop {
         select! {
             biased;

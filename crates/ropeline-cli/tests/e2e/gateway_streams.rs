@@ -68,7 +68,7 @@ async fn a_gigabyte_goes_up_and_down_without_being_kept() {
     assert!(peak.trim().parse::<usize>().unwrap() * 1024 < 128 * MEBIBYTE, "{peak} kB at the peak");
 }
 
-async fn websocket_echo(request: Request<Incoming>) -> Response<Body> {
+pub async fn websocket_echo(request: Request<Incoming>) -> Response<Body> {
     if request.headers().get("upgrade").is_none_or(|protocol| protocol != "websocket") {
         return Response::new(full("no upgrade"));
     }

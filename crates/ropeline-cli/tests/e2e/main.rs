@@ -14,6 +14,8 @@ mod gateway_decisions;
 mod gateway_headers;
 mod gateway_streams;
 mod gateway_upstreams;
+#[cfg(unix)]
+mod lifecycle;
 mod nginx;
 mod policy_commands;
 mod replay_input;

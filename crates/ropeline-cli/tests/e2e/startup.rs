@@ -98,3 +98,15 @@ fn help_names_the_variables_and_hides_their_secrets() {
     let help = String::from_utf8(output.unwrap().stdout).unwrap();
     assert!(secrets.iter().all(|name| help.contains(name)) && !help.contains("hunter2"), "{help}");
 }
+
+#[test]
+fn completions_know_the_commands_and_flags() {
+    for shell in ["bash", "zsh", "Fish", "powershell", "elvish"] {
+        let script = ropeline().args(["completions", shell]).output().unwrap().stdout;
+        assert!(String::from_utf8(script).unwrap().contains("shutdown-grace"), "{shell}");
+    }
+    let press_tab = r#"eval "$("$0" completions bash)"; COMP_WORDS=(ropeline serve --shutdown-g); COMP_CWORD=2
+        _ropeline ropeline --shutdown-g serve; echo "${COMPREPLY[@]}""#;
+    let output = Command::new("bash").args(["-c", press_tab, env!("CARGO_BIN_EXE_ropeline")]).output();
+    assert_eq!(output.unwrap().stdout, b"--shutdown-grace\n");
+}

@@ -25,11 +25,13 @@ use self::problem::Problem;
 use self::route::Route;
 use self::token::{Access, Token};
 use super::queue::Queue;
+use super::shutdown::Lifecycle;
 use super::unread;
 
 #[derive(Debug)]
 pub struct Api {
     token: Option<Token>,
+    lifecycle: Lifecycle,
 }
 
 /// The call succeeded, and has nothing more to say.
@@ -41,8 +43,8 @@ struct Done {
 
 impl Api {
     /// With a `token`, every call but the health checks must carry it.
-    pub fn new(token: Option<String>) -> Self {
-        Self { token: token.map(Token::new) }
+    pub fn new(token: Option<String>, lifecycle: Lifecycle) -> Self {
+        Self { token: token.map(Token::new), lifecycle }
     }
 
     /// Whether a call with these headers may spend and refund quota.
@@ -85,7 +87,8 @@ impl Api {
             Route::AuthNginx { suffix } => {
                 Ok(forward_auth::for_nginx(forward_auth::answer(limiter, queue, head, suffix, peer).await))
             }
-            Route::Health => Ok(done()),
+            Route::Ready if !self.lifecycle.is_ready() => Err(Problem::Stopping),
+            Route::Health | Route::Ready => Ok(done()),
             Route::OpenApi => Ok(json_response(StatusCode::OK, &*openapi::DOCUMENT)),
         }
     }

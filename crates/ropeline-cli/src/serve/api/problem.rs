@@ -21,6 +21,7 @@ pub enum Problem {
     BodyTooLarge,
     NotJson,
     StoreUnavailable,
+    Stopping,
 }
 
 impl Problem {
@@ -40,6 +41,7 @@ impl Problem {
             Self::WrongMethod { .. } => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             Self::BodyTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            Self::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
             Self::NotJson => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type"),
             Self::StoreUnavailable => (StatusCode::SERVICE_UNAVAILABLE, "rate_limiter_unavailable"),
         }
@@ -56,6 +58,7 @@ impl Problem {
             Self::WrongMethod { allow } => format!("The method must be one of: {allow}."),
             Self::BodyTooSlow => format!("The body must arrive within {} seconds.", MAX_BODY_TIME.as_secs()),
             Self::BodyTooLarge => format!("The body must be at most {MAX_BODY_BYTES} bytes."),
+            Self::Stopping => "The server is shutting down.".into(),
             Self::NotJson => "`Content-Type` must be `application/json`.".into(),
             Self::StoreUnavailable => {
                 "The store did not confirm the adjustment, which may have been made.".into()

@@ -12,6 +12,7 @@ pub enum Route<'a> {
     Auth { suffix: &'a str },
     AuthNginx { suffix: &'a str },
     Health,
+    Ready,
     OpenApi,
 }
 
@@ -21,7 +22,8 @@ impl<'a> Route<'a> {
         match path {
             "/v1/check" => Some(Self::Check),
             "/v1/adjust" => Some(Self::Adjust),
-            "/healthz" | "/readyz" => Some(Self::Health),
+            "/healthz" => Some(Self::Health),
+"/readyz" => Some(Self::Ready),
             "/openapi.json" => Some(Self::OpenApi),
             _ => (below("/v1/auth").map(|suffix| Self::Auth { suffix }))
                 .or_else(|| below("/v1/auth-nginx").map(|suffix| Self::AuthNginx { suffix })),
@@ -30,7 +32,7 @@ impl<'a> Route<'a> {
 
     pub fn access(self) -> Access {
         match self {
-            Self::Health => Access::Open,
+            Self::Health | Self::Ready => Access::Open,
             Self::Auth { .. } | Self::AuthNginx { .. } => Access::TokenHeader,
             Self::Check | Self::Adjust | Self::OpenApi => Access::TokenHeaderOrBearer,
         }
@@ -41,7 +43,7 @@ impl<'a> Route<'a> {
             Self::Check | Self::Adjust if method != Method::POST => {
                 Err(Problem::WrongMethod { allow: "POST" })
             }
-            Self::Health | Self::OpenApi if method != Method::GET && method != Method::HEAD => {
+            Self::Health | Self::Ready | Self::OpenApi if method != Method::GET && method != Method::HEAD => {
                 Err(Problem::WrongMethod { allow: "GET, HEAD" })
             }
             _ => Ok(()),

@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     marker::PhantomData,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -12,6 +12,7 @@ use bytes::{BufMut, Bytes};
 use http::{HeaderMap, HeaderValue, Method, Response, Version, header::CONTENT_TYPE, request::Parts};
 use hyper::body::{Body, Frame, Incoming};
 use prost::Message;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tonic::{
     Status, Streaming,
     codec::{BufferSettings, DecodeBuf, Decoder},
@@ -66,34 +67,31 @@ impl<M: Message + Default> Decoder for Protobuf<M> {
     }
 }
 
+pub fn framed(message: &impl Message) -> Bytes {
+    let length = message.encoded_len();
+    let mut bytes = Vec::with_capacity(PREFIX_BYTES + length);
+    bytes.put_u8(0);
+    bytes.put_u32(length as u32);
+    message.encode_raw(&mut bytes);
+    bytes.into()
+}
+
 /// The body of an answer. The default is the empty one of an error, whose status is in its headers.
 #[derive(Default)]
 pub struct Reply {
     message: Option<Bytes>,
-    then: Then,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Then {
-    SayOk,
-    StayOpen,
-    #[default]
-    End,
+    stream: Option<UnboundedReceiver<Bytes>>,
+    owes_status: bool,
 }
 
 impl Reply {
     pub fn once(message: &impl Message) -> Self {
-        let length = message.encoded_len();
-        let mut bytes = Vec::with_capacity(PREFIX_BYTES + length);
-        bytes.put_u8(0);
-        bytes.put_u32(length as u32);
-        message.encode_raw(&mut bytes);
-        Self { message: Some(bytes.into()), then: Then::SayOk }
+        Self { message: Some(framed(message)), stream: None, owes_status: true }
     }
 
-    /// The start of a stream that lasts until the caller leaves.
-    pub fn left_open(message: &impl Message) -> Self {
-        Self { then: Then::StayOpen, ..Self::once(message) }
+    /// Passes on [`framed`] messages until their sender is dropped.
+    pub fn stream(messages: UnboundedReceiver<Bytes>) -> Self {
+        Self { message: None, stream: Some(messages), owes_status: true }
     }
 
     pub fn into_response(self) -> Response<Self> {
@@ -109,22 +107,24 @@ impl Body for Reply {
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
+        cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let frame = match (self.message.take(), self.then) {
-            (Some(message), _) => Frame::data(message),
-            (None, Then::SayOk) => {
-                self.then = Then::End;
+        if let Some(stream) = &mut self.stream {
+            self.message = ready!(stream.poll_recv(cx));
+        }
+        let frame = match self.message.take() {
+            Some(message) => Frame::data(message),
+            None if self.owes_status => {
+                self.owes_status = false;
                 let ok = (Status::GRPC_STATUS, const { HeaderValue::from_static("0") });
                 Frame::trailers(HeaderMap::from_iter([ok]))
             }
-            (None, Then::StayOpen) => return Poll::Pending,
-            (None, Then::End) => return Poll::Ready(None),
+            None => return Poll::Ready(None),
         };
         Poll::Ready(Some(Ok(frame)))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.message.is_none() && self.then == Then::End
+        !self.owes_status
     }
 }

@@ -17,7 +17,7 @@ use ropeline::{Limiter, Policy};
 use tonic::Status;
 
 pub use self::grpc::Reply;
-use super::{api::Api, queue::Queue, unread};
+use super::{api::Api, queue::Queue, shutdown::Lifecycle, unread};
 
 /// How long Envoy's filter waits for an answer, unless it is told otherwise.
 const ENVOY_TIMEOUT: Duration = Duration::from_millis(20);
@@ -27,6 +27,7 @@ pub async fn handle(
     limiter: &Limiter,
     queue: &Queue,
     api: &Api,
+    lifecycle: &Lifecycle,
     request: Request<Incoming>,
 ) -> Result<Response<Reply>, Response<Bytes>> {
     let (head, body) = request.into_parts();
@@ -47,8 +48,8 @@ pub async fn handle(
                 let call = grpc::read(&head, body).await?;
                 Ok(Reply::once(&rate_limit::answer(limiter, queue, &call).await?))
             }
-            "/grpc.health.v1.Health/Check" => health::check(&grpc::read(&head, body).await?),
-            "/grpc.health.v1.Health/Watch" => Ok(health::watch(&grpc::read(&head, body).await?)),
+            "/grpc.health.v1.Health/Check" => health::check(&grpc::read(&head, body).await?, lifecycle),
+            "/grpc.health.v1.Health/Watch" => Ok(health::watch(&grpc::read(&head, body).await?, lifecycle.clone())),
             _ => Err(Status::unimplemented(
                 "this server has envoy.service.ratelimit.v3.RateLimitService and grpc.health.v1.Health",
             )),

@@ -124,7 +124,7 @@ fn extend_forwarded(headers: &mut HeaderMap, proxy: &Client, host: Option<&Heade
     if let Some(hops) = join(hops, b", ") {
         headers.insert(&X_FORWARDED_FOR, hops);
     }
-    headers.entry(&X_FORWARDED_PROTO).or_insert(HeaderValue::from_static("http"));
+    headers.entry(&X_FORWARDED_PROTO).or_insert(proxy.scheme());
     if let Some(host) = host {
         headers.entry(&X_FORWARDED_HOST).or_insert_with(|| host.clone());
     }
@@ -132,7 +132,7 @@ fn extend_forwarded(headers: &mut HeaderMap, proxy: &Client, host: Option<&Heade
 
 fn replace_forwarded(headers: &mut HeaderMap, client: &Client, host: Option<&HeaderValue>) {
     headers.insert(&X_FORWARDED_FOR, client.address_as_header().clone());
-    headers.insert(&X_FORWARDED_PROTO, HeaderValue::from_static("http"));
+    headers.insert(&X_FORWARDED_PROTO, client.scheme());
     match host {
         Some(host) => headers.insert(&X_FORWARDED_HOST, host.clone()),
         None => headers.remove(&X_FORWARDED_HOST),

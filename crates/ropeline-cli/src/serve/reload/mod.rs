@@ -11,7 +11,7 @@ use ropeline::{
 use serde::Serialize;
 use tokio::sync::watch;
 
-pub use self::watcher::{Reading, Watched, keep_watch};
+pub use self::watcher::{Reaction, Reading, Watched, keep_watch};
 
 pub struct Current {
     limiter: watch::Sender<Limiter>,

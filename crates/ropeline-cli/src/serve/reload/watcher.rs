@@ -29,13 +29,17 @@ pub struct Watched {
     times_seen: u32,
 }
 
-type Reaction = Box<dyn Fn(&Reading) + Send>;
+pub type Reaction = Box<dyn Fn(&Reading) + Send>;
 
 impl Watched {
     /// Call this before the files are first loaded, or a change in between would be missed.
     pub fn new(files: Vec<PathBuf>) -> Self {
         let reading = read_all(&files);
         Self { files, reported: reading.clone(), seen: reading, times_seen: 0 }
+    }
+
+    pub fn reading(&self) -> &Reading {
+        &self.reported
     }
 
     /// Returns the reading if it is new and has settled, or in any case if `at_once`.
@@ -78,7 +82,7 @@ fn read_all(files: &[PathBuf]) -> Reading {
 fn read(file: &Path) -> io::Result<String> {
     // Reading a pipe would empty it, or wait for ever.
     if !fs::metadata(file)?.is_file() {
-        return Err(io::Error::other("only a regular file can be reloaded"));
+        return Err(io::Error::other("not a regular file"));
     }
     io::read_to_string(File::open(file)?.take(MOST_BYTES))
 }

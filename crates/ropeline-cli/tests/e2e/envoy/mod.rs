@@ -1,6 +1,6 @@
 //! Envoy's rate limit service, called over gRPC.
 
-mod caller;
+pub mod caller;
 mod decisions;
 mod failures;
 mod protocol;

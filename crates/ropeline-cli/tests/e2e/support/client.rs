@@ -1,7 +1,7 @@
 use std::{convert::Infallible, net::SocketAddr};
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, header::HOST};
+use http::{HeaderMap, Request, Response, Version, header::HOST};
 use http_body_util::{BodyExt, Channel, Full, channel::Sender, combinators::BoxBody};
 use hyper::{
     body::Incoming,
@@ -9,7 +9,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
 };
 
@@ -50,16 +50,26 @@ pub enum Client {
 
 impl Client {
     pub async fn http1(address: SocketAddr) -> Self {
-        let (sender, connection) = http1::handshake(TokioIo::new(connect(address).await)).await.unwrap();
-        tokio::spawn(connection.with_upgrades());
-        Self::Http1(sender, address)
+        Self::over(connect(address).await, Version::HTTP_11, address).await
     }
 
     pub async fn http2(address: SocketAddr) -> Self {
-        let io = TokioIo::new(connect(address).await);
-        let (sender, connection) = http2::handshake(TokioExecutor::new(), io).await.unwrap();
-        tokio::spawn(connection);
-        Self::Http2(sender, address)
+        Self::over(connect(address).await, Version::HTTP_2, address).await
+    }
+
+    pub async fn over<S>(stream: S, version: Version, address: SocketAddr) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        if version == Version::HTTP_2 {
+            let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await.unwrap();
+            tokio::spawn(connection);
+            Self::Http2(sender, address)
+        } else {
+            let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.unwrap();
+            tokio::spawn(connection.with_upgrades());
+            Self::Http1(sender, address)
+        }
     }
 
     pub async fn get(&mut self, target: &str) -> Answer {
@@ -131,14 +141,14 @@ pub async fn send_raw(address: SocketAddr, bytes: impl AsRef<[u8]>) -> TcpStream
 }
 
 /// Everything that arrives until the other side closes or resets the connection.
-pub async fn read_until_closed(mut stream: TcpStream) -> String {
+pub async fn read_until_closed(mut stream: impl AsyncRead + Unpin) -> String {
     let mut received = Vec::new();
     let _ = patiently(stream.read_to_end(&mut received)).await;
     String::from_utf8_lossy(&received).into_owned()
 }
 
 /// The next head of a request or response, or `None` if the connection ends first.
-pub async fn read_head(stream: &mut TcpStream) -> Option<String> {
+pub async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> Option<String> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         head.push(patiently(stream.read_u8()).await.ok()?.into());

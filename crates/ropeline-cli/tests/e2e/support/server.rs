@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use super::PATIENCE;
+use super::{PATIENCE, eventually};
 
 /// The binary, deaf to any `ROPELINE_*` variable of whoever runs the tests.
 pub fn ropeline() -> Command {
@@ -76,8 +76,8 @@ impl Server {
     }
 
     pub fn address_of(&self, listener: &str) -> SocketAddr {
-        let (log, marker) = (self.log(), format!("{listener} listening on http://"));
-        let address = log.lines().find_map(|line| line.split_once(&marker)?.1.parse().ok());
+        let (log, marker) = (self.log(), format!("{listener} listening on "));
+        let address = log.lines().find_map(|line| line.split_once(&marker)?.1.split_once("://")?.1.parse().ok());
         address.unwrap_or_else(|| panic!("no {listener} listener in:\n{log}"))
     }
 
@@ -87,6 +87,24 @@ impl Server {
 
     pub fn pid(&self) -> u32 {
         self.process.id()
+    }
+
+    /// Waits until the log holds `text` so many times.
+    pub async fn logs(&self, text: &str, times: usize) {
+        eventually(async || self.log().matches(text).count() >= times).await;
+    }
+
+    /// Sends a signal by its name, such as `HUP`.
+    pub fn signal(&self, name: &str) {
+        let status = Command::new("sh").arg("-c").arg(format!("kill -s {name} {}", self.pid())).status();
+        assert!(status.unwrap().success());
+    }
+
+    /// Waits for the server to stop by itself, with status 0.
+    pub async fn stops(&mut self) {
+        eventually(async || self.process.try_wait().unwrap().is_some()).await;
+        assert_eq!(self.process.wait().unwrap().code(), Some(0));
+        self.logs("stopped", 1).await;
     }
 }
 

@@ -36,7 +36,7 @@ impl Generator {
             "/v1/auth": { "get": self.auth() },
             "/v1/auth-nginx": { "get": self.auth_nginx() },
             "/healthz": { "get": self.health("health", "Whether the process is alive") },
-            "/readyz": { "get": self.health("readiness", "Whether the process can decide") },
+            "/readyz": { "get": self.readiness() },
             "/openapi.json": { "get": self.itself() },
         });
         let mut schemas = self.calls.take_definitions(true);
@@ -99,6 +99,12 @@ impl Generator {
     fn health(&mut self, id: &str, summary: &str) -> Value {
         let responses = json!({ "200": self.answer::<Done>("It is.") });
         json!({ "operationId": id, "summary": summary, "security": [], "responses": responses })
+    }
+
+    fn readiness(&mut self) -> Value {
+        let mut operation = self.health("readiness", "Whether the process should be sent requests");
+        self.add_problem(&mut operation, Problem::Stopping);
+        operation
     }
 
     fn itself(&mut self) -> Value {

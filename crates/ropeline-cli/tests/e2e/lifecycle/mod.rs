@@ -1,0 +1,5 @@
+//! A server's life after it has started: new policies and certificates, and the way out.
+
+mod reload;
+mod shutdown;
+mod tls;
