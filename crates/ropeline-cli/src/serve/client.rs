@@ -49,7 +49,11 @@ pub enum Awaited {
 }
 
 impl Client {
-    pub fn new(stream: Box<dyn Transport>, address: IpAddr, place: OwnedSemaphorePermit) -> io::Result<Arc<Self>> {
+    pub fn new(
+        stream: Box<dyn Transport>,
+        address: IpAddr,
+        place: OwnedSemaphorePermit,
+    ) -> io::Result<Arc<Self>> {
         let address = address.to_canonical();
         let awaited = Some((Awaited::FirstHeaders, Instant::now()));
         Ok(Arc::new(Self {

@@ -9,7 +9,12 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 
-use super::{quiet_log::QuietLog, shutdown::{Lifecycle, Phase}, tls::Tls, worker::Inbox};
+use super::{
+    quiet_log::QuietLog,
+    shutdown::{Lifecycle, Phase},
+    tls::Tls,
+    worker::Inbox,
+};
 
 const BACKLOG: u32 = 4096;
 
@@ -130,7 +135,13 @@ impl Listener {
     async fn accept(&self) -> io::Result<Option<Accepted>> {
         let (stream, peer) = self.socket.accept().await?;
         let stream = stream.into_std()?;
-        Ok(self.find_place().map(|(role, place)| Accepted { stream, peer, role, tls: self.tls.clone(), place }))
+        Ok(self.find_place().map(|(role, place)| Accepted {
+            stream,
+            peer,
+            role,
+            tls: self.tls.clone(),
+            place,
+        }))
     }
 
     fn find_place(&self) -> Option<(Role, OwnedSemaphorePermit)> {

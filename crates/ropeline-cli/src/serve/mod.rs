@@ -26,7 +26,10 @@ use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
 use ropeline::Policy;
-use tokio::{sync::mpsc, task::{JoinSet, spawn_local}};
+use tokio::{
+    sync::mpsc,
+    task::{JoinSet, spawn_local},
+};
 
 pub use self::args::Args;
 use self::{
@@ -34,7 +37,9 @@ use self::{
     gateway::Upstream,
     listener::Listener,
     queue::Queue,
-    reload::{Current, Reaction, Watched}, shutdown::Lifecycle, tls::Tls,
+    reload::{Current, Reaction, Watched},
+    shutdown::Lifecycle,
+    tls::Tls,
     worker::Shared,
 };
 use crate::UsageError;

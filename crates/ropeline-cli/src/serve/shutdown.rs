@@ -25,7 +25,11 @@ pub struct ShutdownArgs {
 }
 
 fn time_or_zero(text: &str) -> Result<Duration, &'static str> {
-    if humantime::parse_duration(text) == Ok(Duration::ZERO) { Ok(Duration::ZERO) } else { args::timeout(text) }
+    if humantime::parse_duration(text) == Ok(Duration::ZERO) {
+        Ok(Duration::ZERO)
+    } else {
+        args::timeout(text)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +73,9 @@ impl Lifecycle {
         let Some(signal) = signals.recv().await else { return std::future::pending().await };
         let (delay, grace) = (format_duration(times.delay), format_duration(times.grace));
         self.0.send_replace(Phase::Unready);
-        tracing::info!("{signal}: unready; the ports close in {delay}, and requests then get {grace} to finish");
+        tracing::info!(
+            "{signal}: unready; the ports close in {delay}, and requests then get {grace} to finish"
+        );
         let drain = async {
             sleep(times.delay).await;
             self.0.send_replace(Phase::Draining);

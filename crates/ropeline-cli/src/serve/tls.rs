@@ -60,7 +60,11 @@ impl Tls {
         }
     }
 
-    pub async fn handshake(&self, stream: TcpStream, longest: Duration) -> std::io::Result<TlsStream<TcpStream>> {
+    pub async fn handshake(
+        &self,
+        stream: TcpStream,
+        longest: Duration,
+    ) -> std::io::Result<TlsStream<TcpStream>> {
         let acceptor = TlsAcceptor::from(Arc::clone(&self.config.borrow()));
         timeout(longest, acceptor.accept(stream)).await?.inspect_err(|error| {
             // Any other kind is a client that left, as a port check does.

@@ -71,10 +71,12 @@ impl Worker {
                 Err(own_answer) => own_answer,
             },
             (Role::Api, _) => self.shared.api.handle(limiter, queue, request, client.address()).await,
-            (Role::Grpc, _) => match envoy::handle(limiter, queue, &self.shared.api, &self.shared.lifecycle, request).await {
-                Ok(reply) => return reply.map(|body| Either::Right(Either::Right(body))),
-                Err(not_grpc) => not_grpc,
-            },
+            (Role::Grpc, _) => {
+                match envoy::handle(limiter, queue, &self.shared.api, &self.shared.lifecycle, request).await {
+                    Ok(reply) => return reply.map(|body| Either::Right(Either::Right(body))),
+                    Err(not_grpc) => not_grpc,
+                }
+            }
             (Role::Overflow, _) | (Role::Gateway, None) => too_many_connections(),
         };
         own_answer.map(|body| Either::Left(Full::new(body)))

@@ -23,7 +23,7 @@ impl<'a> Route<'a> {
             "/v1/check" => Some(Self::Check),
             "/v1/adjust" => Some(Self::Adjust),
             "/healthz" => Some(Self::Health),
-"/readyz" => Some(Self::Ready),
+            "/readyz" => Some(Self::Ready),
             "/openapi.json" => Some(Self::OpenApi),
             _ => (below("/v1/auth").map(|suffix| Self::Auth { suffix }))
                 .or_else(|| below("/v1/auth-nginx").map(|suffix| Self::AuthNginx { suffix })),

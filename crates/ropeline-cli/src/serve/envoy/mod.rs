@@ -49,7 +49,9 @@ pub async fn handle(
                 Ok(Reply::once(&rate_limit::answer(limiter, queue, &call).await?))
             }
             "/grpc.health.v1.Health/Check" => health::check(&grpc::read(&head, body).await?, lifecycle),
-            "/grpc.health.v1.Health/Watch" => Ok(health::watch(&grpc::read(&head, body).await?, lifecycle.clone())),
+            "/grpc.health.v1.Health/Watch" => {
+                Ok(health::watch(&grpc::read(&head, body).await?, lifecycle.clone()))
+            }
             _ => Err(Status::unimplemented(
                 "this server has envoy.service.ratelimit.v3.RateLimitService and grpc.health.v1.Health",
             )),

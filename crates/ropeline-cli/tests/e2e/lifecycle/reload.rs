@@ -24,7 +24,8 @@ fn start(count: u32, args: &[&str]) -> (Server, PathBuf, TempDir) {
 /// Charges nothing, and returns the limit and what remains of it.
 async fn figures(client: &mut Client) -> [u64; 2] {
     let call = full(r#"{"attributes": {}, "cost": 0}"#);
-    let answer = client.send(request("POST", "/v1/check", &[("content-type", "application/json")], call)).await;
+    let answer =
+        client.send(request("POST", "/v1/check", &[("content-type", "application/json")], call)).await;
     ["limit", "remaining"].map(|name| answer.json()[name].as_u64().unwrap())
 }
 

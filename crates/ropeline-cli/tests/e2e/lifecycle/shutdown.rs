@@ -59,7 +59,8 @@ async fn requests_in_flight_finish_and_idle_connections_close() {
 #[tokio::test]
 async fn queued_requests_get_their_turn() {
     let upstream = Upstream::ok().await;
-    let bucket = ["--limit", "2/s", "--algorithm", "leaky_bucket", "--queue", "9", "--upstream", &upstream.url];
+    let bucket =
+        ["--limit", "2/s", "--algorithm", "leaky_bucket", "--queue", "9", "--upstream", &upstream.url];
     let mut server = Server::start(&[&bucket[..], &PATIENT].concat());
     let mut callers = Vec::new();
     for _ in 0..4 {
@@ -153,7 +154,10 @@ async fn unsynced_usage_reaches_redis_or_the_log() {
     let spend = async |timeout, remaining: [&str; 3]| {
         let server = Server::with_policy(policy, &["--store", &url, "--store-timeout", timeout]);
         for remaining in remaining {
-            assert_eq!(get(server.api(), "/v1/auth", &[]).await.header("x-ratelimit-remaining"), Some(remaining));
+            assert_eq!(
+                get(server.api(), "/v1/auth", &[]).await.header("x-ratelimit-remaining"),
+                Some(remaining)
+            );
         }
         server
     };

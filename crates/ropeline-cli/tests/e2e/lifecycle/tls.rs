@@ -41,12 +41,18 @@ impl Files {
     }
 
     fn serve(&self, upstream: &Upstream, args: &[&str]) -> Server {
-        upstream.behind_gateway(&[&["--tls-cert", &self.path("cert"), "--tls-key", &self.path("key")], args].concat())
+        upstream.behind_gateway(
+            &[&["--tls-cert", &self.path("cert"), "--tls-key", &self.path("key")], args].concat(),
+        )
     }
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-async fn shake(at: SocketAddr, trusted: &CertificateDer<'static>, alpn: &str) -> io::Result<TlsStream<TcpStream>> {
+async fn shake(
+    at: SocketAddr,
+    trusted: &CertificateDer<'static>,
+    alpn: &str,
+) -> io::Result<TlsStream<TcpStream>> {
     let mut roots = RootCertStore::empty();
     roots.add(trusted.clone()).unwrap();
     let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
@@ -67,7 +73,10 @@ async fn both_versions_pass_and_the_upstream_learns_the_scheme() {
         let stream = shake(server.gateway(), &certificate, alpn).await.unwrap();
         assert_eq!(stream.get_ref().1.alpn_protocol(), Some(alpn.as_bytes()));
         let post = request("POST", "/", &[("x-forwarded-proto", "gopher")], full(vec![7; 8 << 20]));
-        assert_eq!(Client::over(stream, version, server.gateway()).await.send(post).await.body.len(), 8 << 20);
+        assert_eq!(
+            Client::over(stream, version, server.gateway()).await.send(post).await.body.len(),
+            8 << 20
+        );
         assert_eq!(upstream.last_seen().header("x-forwarded-proto"), Some("https"));
     }
     assert_eq!(get(server.api(), "/readyz", &[]).await.status, 200);
@@ -79,7 +88,10 @@ async fn a_renewed_certificate_applies_and_open_websockets_stay() {
     let old = files.issue("cert", "key");
     let server = files.serve(&upstream, &[]);
     let mut socket = shake(server.gateway(), &old, "http/1.1").await.unwrap();
-    socket.write_all(b"GET / HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n").await.unwrap();
+    socket
+        .write_all(b"GET / HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n")
+        .await
+        .unwrap();
     assert!(read_head(&mut socket).await.unwrap().starts_with("HTTP/1.1 101"));
 
     let new = files.issue("cert", "next-key");
@@ -123,8 +135,10 @@ fn unusable_files_give_one_line_that_names_the_cause() {
     ] {
         let mut command = ropeline();
         command.args(["serve", "--limit", "5/d", "--upstream", "http://127.0.0.1:9"]);
-        let output = command.args(["--tls-cert", &files.path(certificate), "--tls-key", &files.path(key)]).output();
-        let (status, message) = output.map(|output| (output.status, String::from_utf8(output.stderr))).unwrap();
+        let output =
+            command.args(["--tls-cert", &files.path(certificate), "--tls-key", &files.path(key)]).output();
+        let (status, message) =
+            output.map(|output| (output.status, String::from_utf8(output.stderr))).unwrap();
         let message = message.unwrap();
         assert_eq!((status.code(), message.lines().count()), (Some(2), 1), "{message}");
         assert!(message.contains(cause), "{message}");

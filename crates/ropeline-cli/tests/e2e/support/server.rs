@@ -77,7 +77,8 @@ impl Server {
 
     pub fn address_of(&self, listener: &str) -> SocketAddr {
         let (log, marker) = (self.log(), format!("{listener} listening on "));
-        let address = log.lines().find_map(|line| line.split_once(&marker)?.1.split_once("://")?.1.parse().ok());
+        let address =
+            log.lines().find_map(|line| line.split_once(&marker)?.1.split_once("://")?.1.parse().ok());
         address.unwrap_or_else(|| panic!("no {listener} listener in:\n{log}"))
     }
 
