@@ -17,3 +17,25 @@ need() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 }
+
+# Debian's package would start a Prometheus server, so only the tool is taken out of it, into `target/tools`.
+need_promtool() {
+  local tools="$PWD/target/tools" package=prometheus as_root=()
+  export PATH="$PATH:$tools/usr/bin"
+  command -v promtool >/dev/null && return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "Install promtool, which comes with Prometheus, then run this again." >&2
+    return 1
+  fi
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  # From Debian 13 on, it has a package of its own.
+  [[ -z "$(apt-cache madison promtool)" ]] || package=promtool
+  mkdir -p "$tools"
+  (
+    cd "$tools"
+    apt-get download -qq "$package"
+    dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x ./usr/bin/promtool
+    rm "$package"_*.deb
+  )
+}

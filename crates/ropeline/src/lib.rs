@@ -48,6 +48,8 @@ mod error;
 mod http;
 mod limit;
 mod limiter;
+#[cfg(feature = "http")]
+mod observe;
 mod policy;
 mod quota;
 mod rate;

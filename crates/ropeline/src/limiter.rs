@@ -41,6 +41,8 @@ pub struct Limiter {
     pub(crate) digester: Digester,
     pub(crate) clock: Clock,
     lines: Arc<Lines>,
+    #[cfg(feature = "http")]
+    pub(crate) observer: Option<Arc<dyn crate::observe::Observer>>,
 }
 
 #[derive(Clone)]
@@ -186,7 +188,7 @@ impl Limiter {
         match &self.backend {
             Backend::Memory(store) => store.run_then(action, claims, self.clock.now(), Decision::new),
             Backend::Shared(shared) => shared
-                .decide_here(action, claims, &self.clock)
+                .decide_here(action, claims, &self.clock, Decision::new)
                 .unwrap_or_else(|| pollster::block_on(shared.ask(self.call(action, claims.clone())))),
         }
     }
@@ -194,10 +196,12 @@ impl Limiter {
     pub(crate) async fn decide(&self, action: Action, claims: Claims) -> Decision {
         match &self.backend {
             Backend::Memory(store) => store.run_then(action, &claims, self.clock.now(), Decision::new),
-            Backend::Shared(shared) => match shared.decide_here(action, &claims, &self.clock) {
-                Some(decision) => decision,
-                None => shared.ask(self.call(action, claims)).await,
-            },
+            Backend::Shared(shared) => {
+                match shared.decide_here(action, &claims, &self.clock, Decision::new) {
+                    Some(decision) => decision,
+                    None => shared.ask(self.call(action, claims)).await,
+                }
+            }
         }
     }
 
@@ -259,7 +263,15 @@ impl LimiterBuilder {
                 (Backend::Shared(Arc::new(SharedStore::new(store, fallback, &clock))), Digester::Stable)
             }
         };
-        Limiter { policy: Arc::new(self.policy), backend, digester, clock, lines: Arc::default() }
+        Limiter {
+            policy: Arc::new(self.policy),
+            backend,
+            digester,
+            clock,
+            lines: Arc::default(),
+            #[cfg(feature = "http")]
+            observer: None,
+        }
     }
 }
 

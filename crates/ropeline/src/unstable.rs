@@ -30,3 +30,8 @@ pub mod descriptors {
 pub mod http {
     pub use crate::http::*;
 }
+
+#[cfg(feature = "http")]
+pub mod observe {
+    pub use crate::observe::*;
+}

@@ -11,7 +11,7 @@ use std::{
 use bytesize::{ByteSize, KIB};
 use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
 
-use super::{listener::Role, shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs};
+use super::{listener::Role, observe::LogArgs, shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs};
 use crate::{UsageError, policy_args::PolicyArgs};
 
 // Values that can hold a secret are plain strings, checked later: clap quotes whatever it refuses.
@@ -63,6 +63,9 @@ pub struct Args {
 
     #[command(flatten, next_help_heading = "Stopping")]
     pub(super) shutdown: ShutdownArgs,
+
+    #[command(flatten, next_help_heading = "Log")]
+    pub(super) log: LogArgs,
 }
 
 #[derive(clap::Args)]

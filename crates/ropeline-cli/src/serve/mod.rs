@@ -11,6 +11,7 @@ mod connection;
 mod envoy;
 mod gateway;
 mod listener;
+mod observe;
 mod queue;
 mod quiet_log;
 mod reload;
@@ -36,6 +37,7 @@ use self::{
     api::Api,
     gateway::Upstream,
     listener::Listener,
+    observe::{Log, Observer},
     queue::Queue,
     reload::{Current, Reaction, Watched},
     shutdown::Lifecycle,
@@ -48,12 +50,7 @@ const TIDY_EVERY: Duration = Duration::from_secs(1);
 
 /// Serves until a signal asks it to stop.
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-
+    let log = Log::start(&args.log);
     args.check()?;
     let policy_file = args.policy.policy.clone().map(|file| Watched::new(vec![file]));
     let policy = args.policy.load()?;
@@ -72,11 +69,14 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
     let (limiter, stores) = args.store.open(policy)?;
     let lifecycle = Lifecycle::default();
+    let observer = Observer::start(&args.log, &log).context("cannot start a thread")?;
+    let limiter = ropeline::unstable::observe::observed(limiter, observer.clone());
     let shared = Arc::new(Shared {
         lifecycle: lifecycle.clone(),
         current: Current::new(limiter, args.policy.policy.as_deref()),
         stores,
         api: Api::new(args.api_token.clone(), lifecycle.clone()),
+        observer,
         queue: Queue::new(args.limits.max_queued),
         upstream: upstream.map(Arc::new),
         limits: args.limits,

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::own_limit::{self, OwnLimitError};
 use super::{Descriptor, Entry};
 use crate::Limiter;
+use crate::observe::Part;
 use crate::rate::MAX_AMOUNT;
 use crate::store::{Claim, Claims, CounterId};
 
@@ -70,6 +71,19 @@ pub(super) fn merge(all: &mut Claims, claim: &Claim) -> usize {
         earlier.quota = claim.quota;
     }
     index
+}
+
+/// The key of a rule's part in a call, from the descriptor that brought it.
+pub(super) fn shown_key<E: Entry>(
+    limiter: &Limiter,
+    descriptors: &[Descriptor<'_, E>],
+    part: &Part,
+) -> Option<String> {
+    let descriptor = descriptors.iter().find(|descriptor| {
+        claims_of(limiter, descriptor, 0)
+            .is_ok_and(|claims| claims.iter().any(|claim| claim.key == part.client))
+    })?;
+    Some(part.key_of(limiter.policy(), descriptor).unwrap_or_else(|| descriptor.show()))
 }
 
 fn claims_of<E: Entry>(

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 
 use crate::policy::Rule;
+use crate::text::{masked, printable};
 use crate::{Attributes, Rate};
 
 const DOMAIN: &str = "domain";
+const MOST_SHOWN: usize = 4;
 
 /// An attribute as it came. It need not be UTF-8, as a header's value need not.
 pub trait Entry: PartialEq {
@@ -38,6 +40,15 @@ impl<E: Entry> Descriptor<'_, E> {
     /// Whether a rule is about this descriptor, and not about every call or every call of a domain.
     pub(super) fn is_read_by(&self, rule: &Rule) -> bool {
         rule.attributes().any(|attribute| attribute.name != DOMAIN && self.get(&attribute.name).is_some())
+    }
+
+    /// Its first entries as people may see them. No rule says which are secrets, so all are masked.
+    pub(super) fn show(&self) -> String {
+        let text = String::from_utf8_lossy;
+        let entries = self.entries.iter().take(MOST_SHOWN);
+        let shown = entries
+            .map(|entry| format!("{}={}", printable(&text(entry.name())), masked(&text(entry.value()))));
+        shown.collect::<Vec<_>>().join(", ")
     }
 
     /// Bytes that no descriptor with another domain or other entries has.

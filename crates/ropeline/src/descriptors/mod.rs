@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use self::claims::{Merged, Source, merge};
+use self::claims::{Merged, Source, merge, shown_key};
 pub use self::descriptor::{Descriptor, Entry};
-pub use self::own_limit::OwnLimitError;
-use crate::limiter::Backend;
+pub use self::own_limit::{OWN_LIMIT_RULE, OwnLimitError};
+use crate::observe::{Part, Watch};
 use crate::store::fallback::{Fallback, fails_closed};
 use crate::store::{Action, Call, Claim, Claims, CounterId, Reading};
 use crate::{Algorithm, Decision, Limiter, Policy, Rate};
@@ -43,10 +43,17 @@ pub async fn decide<E: Entry>(
     limiter: &Limiter,
     descriptors: &[Descriptor<'_, E>],
 ) -> Result<Verdict, OwnLimitError> {
+    let mut watch = Watch::start(limiter);
     let merged = Merged::of(limiter, descriptors)?;
-    let mut verdict = run(limiter, Action::Check, &merged.charges, &merged).await;
+    let mut verdict = run(&mut watch, Action::Check, &merged.charges, &merged).await;
+    // A call that only gives back is an adjustment, not a request.
+    if descriptors.is_empty() || descriptors.iter().any(|descriptor| !descriptor.is_refund) {
+        let show_key = |part: &Part| shown_key(limiter, descriptors, part).unwrap_or_default();
+        watch.report(&verdict.overall, &merged.charges, &show_key);
+    }
     if verdict.overall.is_allowed() && !merged.refunds.is_empty() {
-        let refunded = Box::pin(run(limiter, Action::Adjust { at_ms: None }, &merged.refunds, &merged)).await;
+        let refunded =
+            Box::pin(run(&mut watch, Action::Adjust { at_ms: None }, &merged.refunds, &merged)).await;
         if merged.charges.is_empty() {
             return Ok(refunded);
         }
@@ -62,24 +69,17 @@ pub async fn decide<E: Entry>(
     Ok(verdict)
 }
 
-async fn run(limiter: &Limiter, action: Action, claims: &Claims, merged: &Merged) -> Verdict {
+async fn run(watch: &mut Watch<'_>, action: Action, claims: &Claims, merged: &Merged) -> Verdict {
     let read = |claims: &[Claim], now, readings: &[Reading]| {
         Verdict::read(merged, action, claims, now, readings, |_, claim| claim.counter_id())
     };
-    let shared = match &limiter.backend {
-        _ if claims.is_empty() => return read(&[], limiter.clock.now(), &[]),
-        Backend::Memory(store) => return store.run_then(action, claims, limiter.clock.now(), read),
-        Backend::Shared(shared) => shared,
-    };
-    let call = limiter.call(action, claims.clone());
-    match shared.store.run(&call).await {
-        Ok(answer) if answer.readings.len() == claims.len() => read(claims, answer.now, &answer.readings),
-        _ => without_store(&shared.fallback, &call, merged),
-    }
+    watch
+        .run(action, claims, read, |watch, fallback, call| without_store(watch, fallback, call, merged))
+        .await
 }
 
 /// As each rule's `on_store_error` says.
-fn without_store(fallback: &Fallback, call: &Call, merged: &Merged) -> Verdict {
+fn without_store(watch: &mut Watch<'_>, fallback: &Fallback, call: &Call, merged: &Merged) -> Verdict {
     let Call { action, now, ref claims, .. } = *call;
     if claims.iter().any(fails_closed) {
         return Verdict::new(merged, action, |covers| {
@@ -94,11 +94,16 @@ fn without_store(fallback: &Fallback, call: &Call, merged: &Merged) -> Verdict {
     for (claim, share) in claims.iter().filter_map(|claim| Some((claim, fallback.share(claim)?))) {
         origins.push((merge(&mut shares, &share), claim.counter_id()));
     }
-    let verdict = fallback.local.run_then(action, &shares, now, |shares, now, readings| {
-        let (shares, readings): (Vec<_>, Vec<_>) =
-            origins.iter().map(|&(at, _)| (shares[at], readings[at])).unzip();
-        Verdict::read(merged, action, &shares, now, &readings, |index, _| origins[index].1)
-    });
+    let verdict = fallback.local.run_then(
+        action,
+        &shares,
+        now,
+        watch.noting(|shares, now, readings| {
+            let (shares, readings): (Vec<_>, Vec<_>) =
+                origins.iter().map(|&(at, _)| (shares[at], readings[at])).unzip();
+            Verdict::read(merged, action, &shares, now, &readings, |index, _| origins[index].1)
+        }),
+    );
     Verdict { overall: verdict.overall.degraded(), ..verdict }
 }
 

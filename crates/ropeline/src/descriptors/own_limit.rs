@@ -13,7 +13,7 @@ use crate::{Algorithm, Limit, LimitError, Rate};
 const MOST: usize = 10_000;
 
 /// The rule that a limit is reported under when it replaces none.
-const NAME: &str = "descriptor-limit";
+pub const OWN_LIMIT_RULE: &str = "descriptor-limit";
 
 /// By the id of the quota that is replaced, and the rate.
 type Made = HashMap<(Option<usize>, Rate), &'static Quota>;
@@ -44,8 +44,8 @@ pub(super) fn quota(replaced: Option<&Quota>, rate: Rate) -> Result<&'static Quo
         },
         _ => rate.into(),
     };
-    let terms =
-        replaced.map_or_else(|| Terms { name: NAME.into(), ..Terms::default() }, |old| old.rule.clone());
+    let terms = replaced
+        .map_or_else(|| Terms { name: OWN_LIMIT_RULE.into(), ..Terms::default() }, |old| old.rule.clone());
     let mut made = MADE.write();
     if made.len() >= MOST && !made.contains_key(&key) {
         return Err(OwnLimitError::TooMany);

@@ -17,20 +17,22 @@ pub use request::HttpRequest;
 pub(crate) use response::Advice;
 pub use response::{BadRequest, error_response, json_response, refusal};
 
-use crate::store::{Action, Claims};
+use crate::observe::Watch;
+use crate::store::Claims;
 use crate::{Attributes, Cost, Decision, Limiter};
 
-/// Reads `request` now, and returns the future that decides it.
+/// Decides a request, and tells the observer.
 ///
 /// # Errors
 ///
 /// Ropeline and the upstream could read the request differently. Nothing has been charged.
-pub fn admit<'l>(
-    limiter: &'l Limiter,
+pub async fn admit(
+    limiter: &Limiter,
     request: &HttpRequest<'_>,
     cost: &Cost,
-) -> Result<impl Future<Output = Decision> + Send + use<'l>, BadRequest> {
-    Ok(limiter.decide(Action::Check, checked_claims(limiter, request, request, cost)?))
+) -> Result<Decision, BadRequest> {
+    let mut watch = Watch::start(limiter);
+    Ok(watch.check(&checked_claims(limiter, request, request, cost)?, request).await)
 }
 
 /// The claims of `request` by `attributes`, which are its own or add to them.

@@ -1,7 +1,7 @@
 //! Deciding without the shared store, as each rule's `on_store_error` says.
 
 use super::memory::MemoryStore;
-use super::{Call, Claim, Claims};
+use super::{Call, Claim, Claims, Reading};
 use crate::decision::Decision;
 use crate::quota::OnStoreError;
 
@@ -12,12 +12,16 @@ pub(crate) struct Fallback {
 }
 
 impl Fallback {
-    pub(crate) fn decide(&self, call: &Call) -> Decision {
+    pub(crate) fn decide(
+        &self,
+        call: &Call,
+        read: impl FnOnce(&[Claim], u64, &[Reading]) -> Decision,
+    ) -> Decision {
         if let Some(closed) = call.claims.iter().find(|claim| fails_closed(claim)) {
             return Decision::unavailable(closed, call.now);
         }
         let claims: Claims = call.claims.iter().filter_map(|claim| self.share(claim)).collect();
-        self.local.run_then(call.action, &claims, call.now, Decision::new).degraded()
+        self.local.run_then(call.action, &claims, call.now, read).degraded()
     }
 
     /// The claim on this node's share, if its rule counts here.

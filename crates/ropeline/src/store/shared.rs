@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fallback::Fallback;
-use super::{Action, Call, Claim, Store};
+use super::{Action, Call, Claim, Reading, Store};
 use crate::clock::Clock;
 use crate::decision::Decision;
 
@@ -33,13 +33,19 @@ impl SharedStore {
 
     /// The decision, if it needs no call.
     #[inline]
-    pub(crate) fn decide_here(&self, action: Action, claims: &[Claim], clock: &Clock) -> Option<Decision> {
+    pub(crate) fn decide_here<T>(
+        &self,
+        action: Action,
+        claims: &[Claim],
+        clock: &Clock,
+        read: impl FnOnce(&[Claim], u64, &[Reading]) -> T,
+    ) -> Option<T> {
         if claims.is_empty() {
-            return Some(Decision::new(&[], clock.now(), &[]));
+            return Some(read(&[], clock.now(), &[]));
         }
         #[cfg(feature = "redis")]
         if let Some(synced) = &self.synced {
-            return synced.decide_here(action, claims);
+            return synced.decide_here(action, claims, read);
         }
         None
     }
@@ -49,7 +55,7 @@ impl SharedStore {
             Ok(answer) if answer.readings.len() == call.claims.len() => {
                 Decision::new(&call.claims, answer.now, &answer.readings)
             }
-            _ => self.fallback.decide(&call),
+            _ => self.fallback.decide(&call, Decision::new),
         }
     }
 }

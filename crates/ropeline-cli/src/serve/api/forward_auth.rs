@@ -21,13 +21,9 @@ pub async fn answer(
     peer: IpAddr,
 ) -> Response<Bytes> {
     let policy = limiter.policy();
-    let admission = admit(
-        limiter,
-        &HttpRequest::forward_auth(&head.method, &head.uri, suffix, &head.headers, peer, policy),
-        &Cost::default(),
-    );
-    let decision = match admission {
-        Ok(decision) => decision.await,
+    let request = HttpRequest::forward_auth(&head.method, &head.uri, suffix, &head.headers, peer, policy);
+    let decision = match admit(limiter, &request, &Cost::default()).await {
+        Ok(decision) => decision,
         Err(bad_request) => return bad_request.response(),
     };
     let origin = head.headers.get(ORIGIN);

@@ -16,6 +16,7 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::combinators::Fuse;
 use hyper::body::Incoming;
 use ropeline::unstable::http::{add_headers, json_response, refusal};
+use ropeline::unstable::observe;
 use ropeline::{Error, Limiter};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -100,7 +101,7 @@ async fn check(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Proble
     let decision = if call.is_dry_run() {
         limiter.dry_run_async(attributes, &cost).await
     } else {
-        limiter.check_async(attributes, &cost).await
+        observe::check(limiter, attributes, &cost).await
     };
     if !decision.is_allowed() {
         return Ok(refusal(&decision, limiter.policy(), None));

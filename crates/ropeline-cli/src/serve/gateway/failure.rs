@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 use ropeline::unstable::http::error_response;
 
-use crate::serve::{queue::QueueFull, quiet_log::QuietLog};
+use crate::serve::{observe::UpstreamError, queue::QueueFull, quiet_log::QuietLog};
 
 static LOG: QuietLog = QuietLog::new();
 
@@ -22,7 +22,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// Logs what is the upstream's fault. The client learns nothing of the upstream's address or errors.
+    /// Logs and counts what is the upstream's fault. The client learns nothing of the upstream's address or errors.
     pub fn report(self) -> Response<Bytes> {
         match self {
             Self::QueueFull(full) => full.response(),
@@ -37,22 +37,27 @@ impl Failure {
                 "The request's body stopped arriving.",
             ),
             Self::Unreachable(error) => {
+                UpstreamError::Unreachable.count();
                 LOG.warn(format_args!("cannot connect to the upstream: {error:#}"));
                 bad_gateway("The upstream server cannot be reached.")
             }
             Self::NoAnswer(error) => {
+                UpstreamError::BadAnswer.count();
                 LOG.warn(format_args!("no answer from the upstream: {:#}", anyhow::Error::new(error)));
                 bad_gateway("The upstream server gave no valid answer.")
             }
             Self::UnaskedUpgrade => {
+                UpstreamError::BadAnswer.count();
                 LOG.warn(format_args!("the upstream switched protocols without being asked to"));
                 bad_gateway("The upstream server gave no valid answer.")
             }
             Self::ConnectTimedOut => {
+                UpstreamError::ConnectTimeout.count();
                 LOG.warn(format_args!("cannot connect to the upstream: timed out"));
                 gateway_timeout()
             }
             Self::AnswerTimedOut => {
+                UpstreamError::AnswerTimeout.count();
                 LOG.warn(format_args!("no answer from the upstream within --upstream-timeout"));
                 gateway_timeout()
             }

@@ -113,12 +113,9 @@ async fn decide(
         return Err(refusal);
     }
     let (policy, headers) = (limiter.policy(), request.headers());
-    let decision = {
-        let peer = Some(client.address());
-        let attributes = HttpRequest::new(request.method(), request.uri(), headers, peer, policy);
-        admit(limiter, &attributes, &Cost::default()).map_err(|bad| bad.response())?
-    }
-    .await;
+    let attributes =
+        HttpRequest::new(request.method(), request.uri(), headers, Some(client.address()), policy);
+    let decision = admit(limiter, &attributes, &Cost::default()).await.map_err(|bad| bad.response())?;
     if decision.is_allowed() { Ok(decision) } else { Err(refusal(&decision, policy, headers.get(ORIGIN))) }
 }
 

@@ -34,7 +34,7 @@ fn forwarded(suffix: &str, lines: Lines<'_>) -> [String; 5] {
 fn send(limiter: &Limiter, uri: &str, lines: Lines<'_>) -> Result<Decision, BadRequest> {
     let (uri, headers) = (uri.parse().unwrap(), header_map(lines));
     let request = HttpRequest::new(&Method::GET, &uri, &headers, STRANGER.parse().ok(), limiter.policy());
-    admit(limiter, &request, &Cost::default()).map(block_on)
+    block_on(admit(limiter, &request, &Cost::default()))
 }
 
 #[test]

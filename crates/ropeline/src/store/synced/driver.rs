@@ -17,7 +17,6 @@ use super::decide::terms;
 use super::node::{Errand, Node, Place, Receipt, SHARDS};
 use super::view::UNKNOWN_OFFSET;
 use crate::clock::Clock;
-use crate::decision::Decision;
 use crate::error::StoreError;
 use crate::rate::{MILLISECOND, SECOND};
 use crate::store::memory::MemoryStore;
@@ -89,10 +88,15 @@ pub(crate) struct Synced {
 impl Synced {
     /// The decision, if it needs no waiting. Otherwise nothing is charged, and [`Store::run`] must follow.
     #[inline]
-    pub(crate) fn decide_here(&self, action: Action, claims: &[Claim]) -> Option<Decision> {
+    pub(crate) fn decide_here<T>(
+        &self,
+        action: Action,
+        claims: &[Claim],
+        read: impl FnOnce(&[Claim], u64, &[Reading]) -> T,
+    ) -> Option<T> {
         let Driver { node, clock, .. } = &*self.driver;
         let is_local = claims.iter().all(|claim| self.driver.may_use_view(claim));
-        is_local.then(|| node.decide(action, claims, clock.now(), Decision::new).ok())?
+        is_local.then(|| node.decide(action, claims, clock.now(), read).ok())?
     }
 }
 

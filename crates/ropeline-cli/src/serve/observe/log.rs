@@ -1,0 +1,78 @@
+//! The log's flags, and the thread that writes it.
+
+use clap::{ValueEnum, value_parser};
+use tracing::Level;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+
+/// While stderr takes nothing, so many lines wait for it. Later ones are lost, so that no request waits.
+const MOST_WAITING_LINES: usize = 4_096;
+
+#[derive(clap::Args)]
+pub struct LogArgs {
+    /// How lines are written to stderr
+    #[arg(long = "log-format", env = "ROPELINE_LOG_FORMAT", value_name = "FORMAT")]
+    #[arg(default_value = "text", ignore_case = true)]
+    log_format: Format,
+
+    /// The least that a line must matter to be written
+    #[arg(long = "log-level", env = "ROPELINE_LOG_LEVEL", value_name = "LEVEL")]
+    #[arg(default_value = "info", ignore_case = true)]
+    log_level: Severity,
+
+    /// The most refusals to log each second; the rest are counted in one line. 0 logs none
+    #[arg(long = "log-refusals", env = "ROPELINE_LOG_REFUSALS", value_name = "N")]
+    #[arg(default_value_t = 10, value_parser = value_parser!(u32).range(..=10_000))]
+    pub(super) refusals_per_second: u32,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Severity {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+}
+
+/// Dropping it writes the lines that still wait, for a second at most.
+pub struct Log {
+    lost_lines: ErrorCounter,
+    _writer: WorkerGuard,
+}
+
+impl Log {
+    pub fn start(args: &LogArgs) -> Self {
+        let (stderr, writer) = NonBlockingBuilder::default()
+            .lossy(true)
+            .buffered_lines_limit(MOST_WAITING_LINES)
+            .thread_name("log")
+            .finish(std::io::stderr());
+        let lost_lines = stderr.error_counter();
+        let level = match args.log_level {
+            Severity::Error => Level::ERROR,
+            Severity::Warn => Level::WARN,
+            Severity::Info => Level::INFO,
+            Severity::Debug => Level::DEBUG,
+        };
+        let lines = tracing_subscriber::fmt()
+            .with_writer(stderr)
+            .with_max_level(level)
+            .with_target(false)
+            .log_internal_errors(false);
+        match args.log_format {
+            Format::Text => lines.init(),
+            Format::Json => lines.json().flatten_event(true).init(),
+        }
+        Self { lost_lines, _writer: writer }
+    }
+
+    pub(super) fn lost_lines(&self) -> ErrorCounter {
+        self.lost_lines.clone()
+    }
+}

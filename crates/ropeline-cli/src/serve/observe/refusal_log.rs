@@ -1,0 +1,41 @@
+//! A line for each refusal, up to a rate at which a flood cannot fill a disk.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use ropeline::unstable::observe::{Event, Part};
+use tracing::Level;
+
+pub struct RefusalLog {
+    lines_per_second: u32,
+    /// Once it is 0, a flood only reads it, so the threads do not fight over it.
+    lines_left: AtomicU32,
+}
+
+impl RefusalLog {
+    pub fn new(lines_per_second: u32) -> Self {
+        let lines_per_second = if tracing::enabled!(Level::INFO) { lines_per_second } else { 0 };
+        Self { lines_per_second, lines_left: AtomicU32::new(lines_per_second) }
+    }
+
+    /// Returns whether this second had a line left.
+    pub fn write(&self, event: &Event<'_>, part: &Part) -> bool {
+        let has_line = self.lines_left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+        if has_line {
+            let message = if part.is_shadow() { "would have refused" } else { "refused" };
+            let (rule, key, outcome) = (part.rule(), event.shown_key(part), part.outcome.as_str());
+            tracing::info!(rule, key, outcome, degraded = event.decision.is_degraded(), "{message}");
+        }
+        has_line
+    }
+
+    pub fn sum_up(&self, left_out: u64) {
+        if left_out > 0 && self.lines_per_second > 0 {
+            tracing::info!(left_out, "more refusals than --log-refusals has lines for");
+        }
+    }
+
+    /// Starts a new second.
+    pub fn renew(&self) {
+        self.lines_left.store(self.lines_per_second, Relaxed);
+    }
+}

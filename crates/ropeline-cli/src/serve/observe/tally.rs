@@ -1,0 +1,160 @@
+//! The counts of one thread, or the sum of all.
+
+use ropeline::{
+    Decision, Outcome, Policy,
+    unstable::{
+        descriptors::OWN_LIMIT_RULE,
+        observe::{self, Event, Part},
+    },
+};
+
+use super::histogram::{DELAY, Histogram, LATENCY};
+
+#[derive(Debug)]
+pub struct Tally {
+    pub requests: Outcomes,
+    pub unmatched: u64,
+    pub degraded: u64,
+    pub decision_time: Histogram,
+    pub store_time: Histogram,
+    pub delay: Histogram,
+    /// By name, as counters go, so that the counts outlive a reload.
+    rules: Vec<(&'static str, RuleCounts)>,
+    /// The index in `rules`, by [`Part::rule_number`].
+    places: Vec<Option<usize>>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RuleCounts {
+    pub decisions: Outcomes,
+    pub shadow_refusals: u64,
+    pub degraded: u64,
+}
+
+/// A rule in force, with its counts.
+#[derive(Debug)]
+pub struct Rule {
+    pub name: String,
+    pub shadow: bool,
+    pub counts: RuleCounts,
+}
+
+/// A count for each of [`Outcomes::ALL`].
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Outcomes([u64; 4]);
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self {
+            requests: Outcomes::default(),
+            unmatched: 0,
+            degraded: 0,
+            decision_time: Histogram::new(LATENCY),
+            store_time: Histogram::new(LATENCY),
+            delay: Histogram::new(DELAY),
+            rules: Vec::new(),
+            places: Vec::new(),
+        }
+    }
+}
+
+impl Tally {
+    pub fn count_request(&mut self, event: &Event<'_>) {
+        let decision = event.decision;
+        self.requests.count(decision.outcome());
+        self.unmatched += u64::from(!event.met_a_rule());
+        self.degraded += u64::from(decision.is_degraded());
+        self.decision_time.count(event.took);
+        if let Some(time) = event.store_took {
+            self.store_time.count(time);
+        }
+        if !decision.delay().is_zero() {
+            self.delay.count(decision.delay());
+        }
+    }
+
+    pub fn count_part(&mut self, part: &Part, decision: &Decision) {
+        let known = self.places.get(part.rule_number()).copied().flatten();
+        let place = known.unwrap_or_else(|| self.meet(part));
+        let counts = &mut self.rules[place].1;
+        counts.degraded += u64::from(decision.is_degraded());
+        match part.outcome {
+            // Another rule refused the request, so this one neither passed nor stopped it.
+            Outcome::Allowed if !decision.is_allowed() => {}
+            refused if refused != Outcome::Allowed && part.is_shadow() => counts.shadow_refusals += 1,
+            outcome => counts.decisions.count(outcome),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.requests.add(other.requests);
+        self.unmatched += other.unmatched;
+        self.degraded += other.degraded;
+        self.decision_time.add(&other.decision_time);
+        self.store_time.add(&other.store_time);
+        self.delay.add(&other.delay);
+        for (name, more) in &other.rules {
+            let place = self.place_of(name);
+            let counts = &mut self.rules[place].1;
+            counts.decisions.add(more.decisions);
+            counts.shadow_refusals += more.shadow_refusals;
+            counts.degraded += more.degraded;
+        }
+    }
+
+    /// Every rule of the policy, met or not, and the one for Envoy's own limits once it has been met.
+    pub fn rules(&self, policy: &Policy) -> Vec<Rule> {
+        let counts = |name: &str| self.rules.iter().find(|rule| rule.0 == name).map(|rule| rule.1);
+        let mut rules: Vec<_> = observe::rules(policy).collect();
+        if counts(OWN_LIMIT_RULE).is_some() && rules.iter().all(|&(name, _)| name != OWN_LIMIT_RULE) {
+            rules.push((OWN_LIMIT_RULE, false));
+        }
+        let rule = |(name, shadow): (&str, bool)| Rule {
+            name: name.into(),
+            shadow,
+            counts: counts(name).unwrap_or_default(),
+        };
+        rules.into_iter().map(rule).collect()
+    }
+
+    #[cold]
+    fn meet(&mut self, part: &Part) -> usize {
+        let (number, place) = (part.rule_number(), self.place_of(part.rule()));
+        self.places.resize(self.places.len().max(number + 1), None);
+        self.places[number] = Some(place);
+        place
+    }
+
+    fn place_of(&mut self, name: &'static str) -> usize {
+        self.rules.iter().position(|rule| rule.0 == name).unwrap_or_else(|| {
+            self.rules.push((name, RuleCounts::default()));
+            self.rules.len() - 1
+        })
+    }
+}
+
+impl Outcomes {
+    const ALL: [Outcome; 4] = [Outcome::Allowed, Outcome::Limited, Outcome::TooCostly, Outcome::Unavailable];
+
+    pub fn each(self) -> impl Iterator<Item = (&'static str, u64)> {
+        Self::ALL.map(Outcome::as_str).into_iter().zip(self.0)
+    }
+
+    pub fn allowed(self) -> u64 {
+        self.0[0]
+    }
+
+    pub fn refused(self) -> u64 {
+        self.0[1..].iter().sum()
+    }
+
+    fn count(&mut self, outcome: Outcome) {
+        if let Some(index) = Self::ALL.iter().position(|&known| known == outcome) {
+            self.0[index] += 1;
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count += more);
+    }
+}

@@ -1,0 +1,93 @@
+//! The way to the store that every entry point of the server takes.
+
+use std::time::Duration;
+
+use quanta::Instant;
+use smallvec::SmallVec;
+
+use super::{Event, Part, Refusal};
+use crate::limiter::Backend;
+use crate::store::fallback::Fallback;
+use crate::store::{Action, Call, Claim, Claims, Reading};
+use crate::{Attributes, Decision, Limiter};
+
+/// Follows one request to its store and back, and notes what its [`Decision`] leaves out.
+pub(crate) struct Watch<'l> {
+    limiter: &'l Limiter,
+    started: Instant,
+    store_took: Option<Duration>,
+    refusals: SmallVec<[Refusal; 8]>,
+}
+
+impl<'l> Watch<'l> {
+    #[inline]
+    pub(crate) fn start(limiter: &'l Limiter) -> Self {
+        Self { limiter, started: Instant::now(), store_took: None, refusals: SmallVec::new() }
+    }
+
+    /// Decides a request with one set of attributes, and reports it.
+    pub(crate) async fn check(&mut self, claims: &Claims, request: &impl Attributes) -> Decision {
+        let without_store = |watch: &mut Self, fallback: &Fallback, call: &Call| {
+            fallback.decide(call, watch.noting(Decision::new))
+        };
+        let decision = self.run(Action::Check, claims, Decision::new, without_store).await;
+        let policy = self.limiter.policy();
+        self.report(&decision, claims, &|part| part.key_of(policy, request).unwrap_or_default());
+        decision
+    }
+
+    /// Gives `read` the store's readings or, if it fails, leaves the call to `without_store`.
+    pub(crate) async fn run<T>(
+        &mut self,
+        action: Action,
+        claims: &Claims,
+        read: impl Fn(&[Claim], u64, &[Reading]) -> T,
+        without_store: impl FnOnce(&mut Self, &Fallback, &Call) -> T,
+    ) -> T {
+        let limiter = self.limiter;
+        let shared = match &limiter.backend {
+            _ if claims.is_empty() => return read(&[], limiter.clock.now(), &[]),
+            Backend::Memory(store) => {
+                return store.run_then(action, claims, limiter.clock.now(), self.noting(read));
+            }
+            Backend::Shared(shared) => shared,
+        };
+        if action == Action::Check
+            && let Some(answer) = shared.decide_here(action, claims, &limiter.clock, self.noting(&read))
+        {
+            return answer;
+        }
+        let (call, asked) = (limiter.call(action, claims.clone()), Instant::now());
+        let reply = shared.store.run(&call).await;
+        self.store_took = Some(asked.elapsed());
+        match reply {
+            Ok(answer) if answer.readings.len() == claims.len() => {
+                self.noting(read)(claims, answer.now, &answer.readings)
+            }
+            _ => without_store(self, &shared.fallback, &call),
+        }
+    }
+
+    /// `read`, after noting which limits had no room.
+    #[inline]
+    pub(crate) fn noting<T>(
+        &mut self,
+        read: impl FnOnce(&[Claim], u64, &[Reading]) -> T,
+    ) -> impl FnOnce(&[Claim], u64, &[Reading]) -> T {
+        |claims, now, readings| {
+            for (claim, _) in claims.iter().zip(readings).filter(|(_, reading)| !reading.fitted) {
+                let is_too_costly = claim.quota.is_too_costly(claim.cost());
+                self.refusals.push(Refusal { client: claim.key, is_too_costly });
+            }
+            read(claims, now, readings)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn report(&self, decision: &Decision, claims: &[Claim], show_key: &dyn Fn(&Part) -> String) {
+        if let Some(observer) = &self.limiter.observer {
+            let (took, store_took, refusals) = (self.started.elapsed(), self.store_took, &self.refusals);
+            observer.observe(&Event { decision, took, store_took, claims, refusals, show_key });
+        }
+    }
+}
