@@ -1,5 +1,7 @@
 //! The `ropeline` command.
 
+mod admin_call;
+mod counters;
 mod completions;
 mod explain;
 mod policy_args;
@@ -23,6 +25,10 @@ enum Command {
     Explain(Box<explain::Args>),
     /// Run logs through a policy, and see whom it would have refused
     Replay(Box<replay::Args>),
+    /// Show a client's counters on a running server
+    Inspect(counters::InspectArgs),
+    /// Clear a client's counters on a running server
+    Reset(counters::ResetArgs),
     /// Print a script that completes commands and flags in a shell
     Completions(completions::Args),
 }
@@ -58,6 +64,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Explain(args) => explain::run(&args),
         Command::Completions(args) => completions::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Inspect(args) => counters::inspect(&args),
+        Command::Reset(args) => counters::reset(&args),
     }
 }
 

@@ -35,6 +35,8 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "http")]
+mod admin;
 mod algorithm;
 mod attributes;
 mod clock;

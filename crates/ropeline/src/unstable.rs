@@ -17,6 +17,11 @@ pub fn now_ms() -> u64 {
     crate::clock::Clock::steady().now() / 1000
 }
 
+#[cfg(feature = "http")]
+pub mod admin {
+    pub use crate::admin::*;
+}
+
 pub mod replay {
     pub use crate::replay::*;
 }

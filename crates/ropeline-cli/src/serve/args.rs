@@ -11,7 +11,7 @@ use std::{
 use bytesize::{ByteSize, KIB};
 use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
 
-use super::{listener::Role, observe::LogArgs, shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs};
+use super::{admin::AdminArgs, endpoint::token::fits_a_header, listener::Role, observe::LogArgs, shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs};
 use crate::{UsageError, policy_args::PolicyArgs};
 
 // Values that can hold a secret are plain strings, checked later: clap quotes whatever it refuses.
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(hide_env_values = true)]
     pub(super) api_token: Option<String>,
 
-    /// Let --api and --grpc listen off loopback without a token
+    /// Let --api, --grpc and --admin listen off loopback without a token
     #[arg(long, env = "ROPELINE_NO_AUTH", help_heading = "Server", value_parser = BoolishValueParser::new())]
     no_auth: bool,
 
@@ -48,6 +48,9 @@ pub struct Args {
     #[arg(long, env = "ROPELINE_THREADS", value_name = "N", help_heading = "Server")]
     #[arg(value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+
+    #[command(flatten, next_help_heading = "Admin")]
+    pub(super) admin: AdminArgs,
 
     #[command(flatten, next_help_heading = "Store")]
     pub(super) store: StoreArgs,
@@ -130,7 +133,7 @@ pub struct Limits {
 pub(super) struct AddressOrOff(pub(super) Option<SocketAddr>);
 
 impl AddressOrOff {
-    fn is_exposed(self) -> bool {
+    pub(super) fn is_exposed(self) -> bool {
         self.0.is_some_and(|address| !address.ip().to_canonical().is_loopback())
     }
 }
@@ -139,8 +142,7 @@ impl Args {
     /// Refuses flags that make no sense, or are unsafe, together.
     pub(super) fn check(&self) -> Result<(), UsageError> {
         let is_open = self.api_token.is_none() && !self.no_auth;
-        let fits_a_header = |token: &str| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
-        let mistake = if self.listeners().next().is_none() {
+        let mistake = if self.listeners().all(|(role, _)| role == Role::Admin) {
             "nothing to serve with `--api off`: add --upstream URL or --grpc ADDRESS"
         } else if self.api_token.as_deref().is_some_and(|token| !fits_a_header(token)) {
             "--api-token must be one or more ASCII letters, digits or signs, with no space or line break"
@@ -151,7 +153,7 @@ impl Args {
             "--grpc is not on loopback, so anyone who reaches it could spend or refund any quota: \
              set --api-token, or pass --no-auth if the network is trusted"
         } else {
-            return Ok(());
+            return self.admin.check(self.no_auth);
         };
         Err(UsageError(mistake.into()))
     }
@@ -160,7 +162,8 @@ impl Args {
         let gateway = self.upstream.url.is_some().then_some((Role::Gateway, self.listen));
         let api = self.api.0.map(|address| (Role::Api, address));
         let grpc = self.grpc.0.map(|address| (Role::Grpc, address));
-        [gateway, api, grpc].into_iter().flatten()
+        let admin = self.admin.address.0.map(|address| (Role::Admin, address));
+        [gateway, api, grpc, admin].into_iter().flatten()
     }
 
     pub(super) fn threads(&self) -> usize {
@@ -173,7 +176,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     first.ok_or("write an address and a port, such as 127.0.0.1:8080, or 0.0.0.0:8080 for every interface")
 }
 
-fn address_or_off(text: &str) -> Result<AddressOrOff, &'static str> {
+pub(super) fn address_or_off(text: &str) -> Result<AddressOrOff, &'static str> {
     Ok(AddressOrOff(if text.eq_ignore_ascii_case("off") { None } else { Some(address(text)?) }))
 }
 

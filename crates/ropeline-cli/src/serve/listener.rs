@@ -29,6 +29,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
 pub enum Role {
     Gateway,
     Api,
+    Admin,
     Grpc,
     /// The listener is full, and says so.
     Overflow,
@@ -39,6 +40,7 @@ impl Role {
         match self {
             Self::Gateway | Self::Overflow => "--listen",
             Self::Api => "--api",
+            Self::Admin => "--admin",
             Self::Grpc => "--grpc",
         }
     }
@@ -49,6 +51,7 @@ impl fmt::Display for Role {
         f.write_str(match self {
             Self::Gateway => "gateway",
             Self::Api => "API",
+            Self::Admin => "admin",
             Self::Grpc => "gRPC service",
             Self::Overflow => "overflow",
         })

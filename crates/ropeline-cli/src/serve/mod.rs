@@ -3,11 +3,13 @@
 //! A [`listener`] accepts a connection and deals it to a [`worker`], which speaks HTTP on it
 //! ([`connection`]) and hands each request to the [`gateway`], the [`api`] or the service for [`envoy`].
 
+mod admin;
 mod api;
 mod args;
 mod body;
 mod client;
 mod connection;
+mod endpoint;
 mod envoy;
 mod gateway;
 mod listener;
@@ -77,6 +79,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         stores,
         api: Api::new(args.api_token.clone(), lifecycle.clone()),
         observer,
+        admin: admin::Guard::new(&args.admin),
         queue: Queue::new(args.limits.max_queued),
         upstream: upstream.map(Arc::new),
         limits: args.limits,

@@ -15,6 +15,7 @@ use tokio::{
 };
 
 use super::{
+    admin,
     api::Api,
     args::Limits,
     body::try_again_soon,
@@ -40,6 +41,7 @@ pub struct Shared {
     pub lifecycle: Lifecycle,
     pub observer: Arc<Observer>,
     pub api: Api,
+    pub admin: admin::Guard,
     pub queue: Queue,
     pub upstream: Option<Arc<Upstream>>,
     pub limits: Limits,
@@ -73,6 +75,7 @@ impl Worker {
                 Err(own_answer) => own_answer,
             },
             (Role::Api, _) => self.shared.api.handle(limiter, queue, request, client.address()).await,
+            (Role::Admin, _) => Box::pin(admin::handle(&self.shared, limiter, request)).await,
             (Role::Grpc, _) => {
                 match envoy::handle(limiter, queue, &self.shared.api, &self.shared.lifecycle, request).await {
                     Ok(reply) => return reply.map(|body| Either::Right(Either::Right(body))),

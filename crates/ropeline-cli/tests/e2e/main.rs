@@ -5,6 +5,7 @@
 pub mod behind_proxy;
 pub mod support;
 
+mod admin;
 mod api;
 mod browser;
 mod client_contract;

@@ -18,7 +18,7 @@ async fn without_an_upstream_only_the_api_opens_and_the_sixth_call_is_refused() 
         statuses.push(get(server.api(), "/v1/auth", &[]).await.status);
     }
     assert_eq!(statuses, [200, 200, 200, 200, 200, 429]);
-    assert_eq!(server.log().matches("listening on").count(), 1);
+    assert_eq!(server.log().matches("listening on").count(), 2, "the API and admin");
 }
 
 #[tokio::test]
@@ -46,6 +46,10 @@ fn bad_usage_exits_with_2_and_names_the_remedy_but_no_secret() {
         (&["--api", "off"], "nothing to serve"),
         (&["--api", "8081"], "an address and a port"),
         (&["--api", "0.0.0.0:0"], "--api-token"),
+        (&["--api", "off", "--admin", "127.0.0.1:0"], "nothing to serve"),
+        (&["--admin", "0.0.0.0:0", "--api-token", "hunter2"], "--admin is not on loopback"),
+        (&["--admin-token", "hunter2 "], "--admin-token must"),
+        (&["--admin-host", "http://ropeline/"], "a host name"),
         (&["--grpc", "0.0.0.0:0"], "--grpc is not on loopback"),
         (&["--upstream", "http://127.0.0.1:8080"], "forward to itself"),
         (&["--upstream", "http://LocalHost:8080/v1"], "forward to itself"),
@@ -93,7 +97,7 @@ fn a_port_in_use_exits_with_1() {
 
 #[test]
 fn help_names_the_variables_and_hides_their_secrets() {
-    let secrets = ["ROPELINE_API_TOKEN", "ROPELINE_STORE", "ROPELINE_UPSTREAM"];
+    let secrets = ["ROPELINE_API_TOKEN", "ROPELINE_ADMIN_TOKEN", "ROPELINE_STORE", "ROPELINE_UPSTREAM"];
     let output = ropeline().args(["serve", "--help"]).envs(secrets.map(|name| (name, "hunter2"))).output();
     let help = String::from_utf8(output.unwrap().stdout).unwrap();
     assert!(secrets.iter().all(|name| help.contains(name)) && !help.contains("hunter2"), "{help}");

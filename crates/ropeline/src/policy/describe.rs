@@ -69,7 +69,7 @@ fn key(rule: &Rule) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn alternatives(part: &Part, separator: &str) -> String {
+pub(crate) fn alternatives(part: &Part, separator: &str) -> String {
     part.attributes().map(|attribute| quoted(&attribute.name)).collect::<Vec<_>>().join(separator)
 }
 

@@ -60,6 +60,9 @@ pub(crate) enum Action {
     DryRun,
     /// Charge or refund, whatever the usage.
     Adjust { at_ms: Option<u64> },
+    /// Forget all usage.
+    #[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only the admin listener resets"))]
+    Reset,
     /// `Check`, for part of a request that is already refused: only `count_denied` charges.
     Refused,
     /// Answer as `Refused` would, and store nothing.

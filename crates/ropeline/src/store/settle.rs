@@ -36,6 +36,10 @@ pub(crate) fn settle_at(
                 0
             }
             Action::Adjust { .. } => cost,
+            Action::Reset => {
+                *state = State::unused(limit.algorithm);
+                0
+            }
             Action::Report { at } => {
                 state.charge_late(limit, now, cost, at);
                 0

@@ -1,12 +1,9 @@
 //! The `--api` listener: decisions for callers that do their own forwarding.
 
-mod body;
 mod calls;
 mod forward_auth;
 mod openapi;
-mod problem;
 mod route;
-mod token;
 
 use std::net::IpAddr;
 
@@ -22,12 +19,17 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::calls::{AdjustCall, CheckCall};
-use self::problem::Problem;
 use self::route::Route;
-use self::token::{Access, Token};
+use super::endpoint::problem::Problem;
+use super::endpoint::token::{Access, Token};
+use super::endpoint::{body, origin};
 use super::queue::Queue;
 use super::shutdown::Lifecycle;
 use super::unread;
+
+const UNCONFIRMED: Problem =
+    Problem::StoreUnavailable("The store did not confirm the adjustment, which may have been made.");
+const FROM_A_PAGE: Problem = Problem::Forbidden("A web page may not call a listener that has no token.");
 
 #[derive(Debug)]
 pub struct Api {
@@ -50,7 +52,10 @@ impl Api {
 
     /// Whether a call with these headers may spend and refund quota.
     pub fn admits(&self, headers: &HeaderMap) -> bool {
-        self.token.as_ref().is_none_or(|token| token.check(Access::TokenHeaderOrBearer, headers).is_ok())
+        match &self.token {
+            Some(token) => token.check(Access::TokenHeaderOrBearer, headers).is_ok(),
+            None => !origin::is_posted_by_a_page(headers),
+        }
     }
 
     pub async fn handle(
@@ -76,9 +81,12 @@ impl Api {
         body: &mut Fuse<Incoming>,
         peer: IpAddr,
     ) -> Result<Response<Bytes>, Problem> {
-        let route = Route::of(head.uri.path()).ok_or(Problem::NotFound)?;
-        if let Some(token) = &self.token {
-            token.check(route.access(), &head.headers)?;
+        let route = Route::of(head.uri.path())
+            .ok_or(Problem::NotFound { hint: "`/openapi.json` lists the ones there are." })?;
+        match &self.token {
+            Some(token) => token.check(route.access(), &head.headers)?,
+            None if route.is_called_by_a_page(&head.headers) => return Err(FROM_A_PAGE),
+            None => {}
         }
         route.check_method(&head.method)?;
         match route {
@@ -116,10 +124,10 @@ async fn adjust(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Probl
     match limiter.adjust_async(call.attributes(), &call.adjustment()).await {
         Ok(()) => Ok(done()),
         Err(error @ Error::OutOfRange) => Err(Problem::Invalid(format!("`amount`: {error}"))),
-        Err(_) => Err(Problem::StoreUnavailable),
+        Err(_) => Err(UNCONFIRMED),
     }
 }
 
-fn done() -> Response<Bytes> {
+pub fn done() -> Response<Bytes> {
     json_response(StatusCode::OK, &Done { status: "ok" })
 }

@@ -1,9 +1,10 @@
 //! Which paths exist, and what each asks of a caller.
 
-use http::Method;
+use http::{HeaderMap, Method};
 
-use super::problem::Problem;
-use super::token::Access;
+use crate::serve::endpoint::origin;
+use crate::serve::endpoint::problem::Problem;
+use crate::serve::endpoint::token::Access;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route<'a> {
@@ -35,6 +36,19 @@ impl<'a> Route<'a> {
             Self::Health | Self::Ready => Access::Open,
             Self::Auth { .. } | Self::AuthNginx { .. } => Access::TokenHeader,
             Self::Check | Self::Adjust | Self::OpenApi => Access::TokenHeaderOrBearer,
+        }
+    }
+
+    /// Whether a browser made this call itself, for a page that could then spend or refund quota.
+    pub fn is_called_by_a_page(self, headers: &HeaderMap) -> bool {
+        match self {
+            Self::Check | Self::Adjust => origin::is_posted_by_a_page(headers),
+            // A proxy passes on what the browser said, and adds headers that another origin's page cannot.
+            Self::Auth { .. } | Self::AuthNginx { .. } => {
+                origin::is_cross_origin(headers)
+                    && !["x-forwarded-for", "x-forwarded-uri"].iter().any(|name| headers.contains_key(*name))
+            }
+            Self::Health | Self::Ready | Self::OpenApi => false,
         }
     }
 

@@ -19,6 +19,8 @@ pub fn without_settings(mut command: Command) -> Command {
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ROPELINE_")) {
         command.env_remove(name);
     }
+    // The default port is not ours to take.
+    command.env("ROPELINE_ADMIN", "off");
     command
 }
 
@@ -34,6 +36,7 @@ impl Server {
     pub fn start(args: &[&str]) -> Self {
         let mut command = ropeline();
         command.arg("serve").args(args).env("ROPELINE_API", "127.0.0.1:0").env("ROPELINE_THREADS", "2");
+        command.env("ROPELINE_ADMIN", "127.0.0.1:0");
         if args.contains(&"--upstream") {
             command.env("ROPELINE_LISTEN", "127.0.0.1:0");
         }
@@ -73,6 +76,10 @@ impl Server {
 
     pub fn api(&self) -> SocketAddr {
         self.address_of("API")
+    }
+
+    pub fn admin(&self) -> SocketAddr {
+        self.address_of("admin")
     }
 
     pub fn address_of(&self, listener: &str) -> SocketAddr {

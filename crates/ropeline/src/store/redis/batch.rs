@@ -143,6 +143,7 @@ fn push_request(fields: &mut Vec<i64>, call: &Call, repeats: usize, positions: &
             let unit = u128::from(call.claims[0].limit().rate.period.micros().max(1));
             (6, Some([time(at), (level / unit) as i64, (level % unit) as i64]))
         }
+        Action::Reset => (7, Some([0; 3])),
     };
     fields.extend([action, repeats as i64, call.claims.iter().any(is_log).into(), call.claims.len() as i64]);
     for (claim, position) in call.claims.iter().zip(positions) {

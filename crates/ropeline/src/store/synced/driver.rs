@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::decide::terms;
 use super::node::{Errand, Node, Place, Receipt, SHARDS};
-use super::view::UNKNOWN_OFFSET;
+use super::view::{UNKNOWN_OFFSET, View};
 use crate::clock::Clock;
 use crate::error::StoreError;
 use crate::rate::{MILLISECOND, SECOND};
@@ -140,16 +140,19 @@ impl Driver {
     async fn run(&self, call: &Call) -> Result<Answer, StoreError> {
         let Call { action, ref claims, .. } = *call;
         if !claims.iter().any(|claim| self.may_use_view(claim)) {
+            self.forget_if_reset(call);
             return self.remote.run(call).await;
         }
         // Most of the timeout is kept for asking Redis, so that a crowd of waiters is never left to
         // `on_store_error` while Redis answers.
         let (start, timeout) = (Instant::now(), self.remote.timeout());
-        let question = if let Action::Adjust { .. } = action {
-            // A refund that overtook the usage it corrects would find nothing to take back.
+        let question = if let Action::Adjust { .. } | Action::Reset | Action::Peek = action {
+            // A refund, a reset or an inspection that overtook this node's usage would miss it.
+            let must_follow = |claim: &&Claim| claim.amount < 0 || !matches!(action, Action::Adjust { .. });
             let hurry = |claim| self.node.with_view(Place::of(claim), |view| self.node.hurry(view))?;
-            let receipts: Vec<_> = claims.iter().filter(|claim| claim.amount < 0).filter_map(hurry).collect();
+            let receipts: Vec<_> = claims.iter().filter(must_follow).filter_map(hurry).collect();
             self.acknowledged(&receipts, start + timeout / 2).await;
+            self.forget_if_reset(call);
             Box::new(self.node.question(action, claims, self.clock.now()))
         } else {
             let answer = |_: &[Claim], now, readings: &[Reading]| Answer { now, readings: readings.into() };
@@ -168,6 +171,12 @@ impl Driver {
         let late = || Err(StoreError::new(format!("Redis did not answer within {timeout:?}")));
         let result = self.by(start + timeout, self.remote.run(&call)).await.unwrap_or_else(late);
         self.node.conclude(&question, claims, result, self.clock.now())
+    }
+
+    fn forget_if_reset(&self, call: &Call) {
+        if call.action == Action::Reset {
+            call.claims.iter().for_each(|claim| _ = self.node.with_view(Place::of(claim), View::forget));
+        }
     }
 
     /// Whether Redis acknowledges all these by the deadline.

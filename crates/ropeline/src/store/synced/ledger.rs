@@ -98,6 +98,11 @@ impl Ledger {
         self.close(id);
     }
 
+    /// Gives up everything. Ids go on rising, so that a late answer finds no batch of its own.
+    pub(super) fn clear(&mut self) {
+        *self = Self { last_id: self.last_id, ..Self::default() };
+    }
+
     /// Gives up what could not be sent for so long that it no longer counts.
     pub(super) fn drop_outdated(&mut self, limit: &Limit, time: u64) {
         self.batches.retain(|batch| batch.sent || time < counts_until(limit, batch.at));

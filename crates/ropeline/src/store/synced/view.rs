@@ -155,6 +155,14 @@ impl View {
         self.offset = self.offset.max(least);
     }
 
+    /// Drops all usage, reported or not, and leaves decisions to Redis until it has answered.
+    pub(super) fn forget(&mut self) {
+        self.ledger.clear();
+        self.seen = State::unused(self.claim.limit().algorithm);
+        (self.state, self.trust) = (self.seen.clone(), Trust::Blind);
+        self.wake();
+    }
+
     pub(super) fn fail(&mut self) {
         self.trust = Trust::Failed;
         self.wake();

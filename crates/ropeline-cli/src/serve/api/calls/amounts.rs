@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeSeed, Error, MapAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::Text;
+use crate::serve::endpoint::Text;
 
 const MAX_UNITS: usize = 32;
 const MAX: i64 = MAX_AMOUNT as i64;

@@ -1,9 +1,6 @@
 //! The bodies of `/v1/check` and `/v1/adjust`. Their doc comments are the OpenAPI document's descriptions.
 
 mod amounts;
-mod attributes;
-
-use std::borrow::Cow;
 
 use ropeline::unstable::MAX_AMOUNT;
 use ropeline::{Adjustment, Attributes, Cost};
@@ -11,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::amounts::Amounts;
-use self::attributes::AttributeList;
+use crate::serve::endpoint::attributes::AttributeList;
 
 /// Asks whether a request may pass, and charges it if so.
 #[derive(Deserialize, JsonSchema)]
@@ -77,8 +74,3 @@ impl AdjustCall<'_> {
         }
     }
 }
-
-/// A string that borrows from the body unless it holds an escape. A bare `Cow` always copies.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);

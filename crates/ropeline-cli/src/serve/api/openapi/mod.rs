@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use self::answers::{Decision, Error, Refusal};
 use super::Done;
 use super::calls::{AdjustCall, CheckCall};
-use super::problem::Problem;
-use super::token::Access;
+use crate::serve::endpoint::problem::Problem;
+use crate::serve::endpoint::token::Access;
 
 pub static DOCUMENT: LazyLock<Value> = LazyLock::new(|| Generator::new().document());
 
@@ -73,7 +73,7 @@ impl Generator {
     fn adjust(&mut self) -> Value {
         let mut operation = self.post::<AdjustCall<'_>>("adjust", "Charge or refund after the fact");
         operation["responses"]["200"] = self.answer::<Done>("Adjusted.");
-        self.add_problem(&mut operation, Problem::StoreUnavailable);
+        self.add_problem(&mut operation, super::UNCONFIRMED);
         operation
     }
 
@@ -121,6 +121,7 @@ impl Generator {
         for problem in [
             Problem::Invalid("The message names the field at fault.".into()),
             Problem::Unauthorized(Access::TokenHeaderOrBearer),
+            super::FROM_A_PAGE,
             Problem::BodyTooSlow,
             Problem::BodyTooLarge,
             Problem::NotJson,

@@ -7,7 +7,7 @@
 if #KEYS == 0 then return '' end
 
 local ALGORITHMS = { bucket, fixed_window, sliding_counter, sliding_log }
-local LOOK, CHECK, REFUSED, ADJUST, ADJUST_AT, REPORT, RELEASE = 0, 1, 2, 3, 4, 5, 6
+local LOOK, CHECK, REFUSED, ADJUST, ADJUST_AT, REPORT, RELEASE, RESET = 0, 1, 2, 3, 4, 5, 6, 7
 local COUNTER_FIELDS, REQUEST_FIELDS, CLAIM_FIELDS = 3, 4, 5
 local STATE, STATE_BYTES = '<BI7I7I7', 22
 local UNUSED = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
@@ -93,8 +93,11 @@ local function correct(action, claim, at, units, rest)
   local counter, amount = counters[input[claim]], input[claim + 1]
   local algorithm = counter.algorithm
   charge_owed(counter)
-  if amount == 0 then return end
-  if action == RELEASE and algorithm.release then
+  if action == RESET then
+    if algorithm.clear then algorithm.clear(counter) else counter.units, counter.rest = 0, 0 end
+  elseif amount == 0 then
+    return
+  elseif action == RELEASE and algorithm.release then
     algorithm.release(counter, amount, at, units, rest)
   elseif action == RELEASE then
     algorithm.refund(counter, amount, at, at + 1)

@@ -95,6 +95,10 @@ local function sliding_log()
       log.last, log.intact = next - 1, min(log.intact, cut)
     end,
 
+    clear = function(log)
+      start_empty(log, log.time, true)
+    end,
+
     lifetime = function(log)
       return entry(log, log.last) + log.period - log.time
     end,

@@ -13,14 +13,19 @@ pub enum Problem {
     /// The message names the field at fault.
     Invalid(String),
     Unauthorized(Access),
-    NotFound,
+    /// The caller is another site's page.
+    Forbidden(&'static str),
+    NotFound {
+        hint: &'static str,
+    },
     WrongMethod {
         allow: &'static str,
     },
     BodyTooSlow,
     BodyTooLarge,
     NotJson,
-    StoreUnavailable,
+    /// The message says what may or may not have been done.
+    StoreUnavailable(&'static str),
     Stopping,
 }
 
@@ -37,32 +42,31 @@ impl Problem {
         match self {
             Self::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
             Self::Unauthorized(_) => (StatusCode::UNAUTHORIZED, "unauthorized"),
-            Self::NotFound => (StatusCode::NOT_FOUND, "not_found"),
+            Self::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
+            Self::NotFound { .. } => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod { .. } => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             Self::BodyTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
             Self::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
             Self::NotJson => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type"),
-            Self::StoreUnavailable => (StatusCode::SERVICE_UNAVAILABLE, "rate_limiter_unavailable"),
+            Self::StoreUnavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "rate_limiter_unavailable"),
         }
     }
 
     pub fn message(self) -> String {
         match self {
             Self::Invalid(message) => message,
-            Self::Unauthorized(Access::TokenHeader) => "Send the API token in `Ropeline-Token`.".into(),
+            Self::Unauthorized(Access::TokenHeader) => "Send the token in `Ropeline-Token`.".into(),
             Self::Unauthorized(_) => {
-                "Send the API token in `Ropeline-Token`, or as `Authorization: Bearer`.".into()
+                "Send the token in `Ropeline-Token`, or as `Authorization: Bearer`.".into()
             }
-            Self::NotFound => "There is no such path. `/openapi.json` lists the ones there are.".into(),
+            Self::NotFound { hint } => format!("There is no such path. {hint}"),
             Self::WrongMethod { allow } => format!("The method must be one of: {allow}."),
             Self::BodyTooSlow => format!("The body must arrive within {} seconds.", MAX_BODY_TIME.as_secs()),
             Self::BodyTooLarge => format!("The body must be at most {MAX_BODY_BYTES} bytes."),
             Self::Stopping => "The server is shutting down.".into(),
             Self::NotJson => "`Content-Type` must be `application/json`.".into(),
-            Self::StoreUnavailable => {
-                "The store did not confirm the adjustment, which may have been made.".into()
-            }
+            Self::Forbidden(message) | Self::StoreUnavailable(message) => message.into(),
         }
     }
 
@@ -71,7 +75,7 @@ impl Problem {
             Self::Unauthorized(Access::TokenHeader) => Some((WWW_AUTHENTICATE, "Ropeline-Token")),
             Self::Unauthorized(_) => Some((WWW_AUTHENTICATE, "Bearer")),
             Self::WrongMethod { allow } => Some((ALLOW, allow)),
-            Self::StoreUnavailable => Some((RETRY_AFTER, "1")),
+            Self::StoreUnavailable(_) => Some((RETRY_AFTER, "1")),
             _ => None,
         }
     }

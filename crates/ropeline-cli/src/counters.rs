@@ -1,0 +1,130 @@
+//! `ropeline inspect` and `ropeline reset`: one client's counters, on a running server.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    time::Duration,
+};
+
+use anyhow::Context;
+use ropeline::unstable::{
+    admin::{Inspection, LimitUsage, Reset, RuleUsage},
+    printable,
+};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::{UsageError, admin_call::AdminListener, explain::attribute};
+
+#[derive(clap::Args)]
+pub struct InspectArgs {
+    /// Show this rule [default: every rule whose key the attributes supply]
+    #[arg(long, value_name = "NAME")]
+    rule: Option<String>,
+
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ResetArgs {
+    /// The rule whose counters to clear
+    #[arg(long, value_name = "NAME")]
+    rule: String,
+
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+#[derive(clap::Args)]
+struct ClientArgs {
+    /// The client, such as ip=192.0.2.7 header.x-api-key=abc
+    #[arg(value_name = "NAME=VALUE", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
+
+    /// Print the server's answer as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    server: AdminListener,
+}
+
+pub fn inspect(args: &InspectArgs) -> anyhow::Result<()> {
+    args.client.call("/v1/inspect", args.rule.as_deref(), |inspection: Inspection| {
+        let rules = inspection.rules.iter().flat_map(rule_lines);
+        let skipped = (inspection.skipped.iter())
+            .map(|skipped| format!("rule {} is not shown: {}", printable(&skipped.rule), skipped.reason));
+        rules.chain(skipped).chain(note(inspection.note)).collect()
+    })
+}
+
+pub fn reset(args: &ResetArgs) -> anyhow::Result<()> {
+    args.client.call("/v1/reset", Some(&args.rule), |reset: Reset| {
+        let done = format!("rule {}, key {}: reset", printable(&reset.rule), reset.key);
+        [done].into_iter().chain(note(reset.note)).collect()
+    })
+}
+
+impl ClientArgs {
+    fn call<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        rule: Option<&str>,
+        in_lines: impl FnOnce(T) -> Vec<String>,
+    ) -> anyhow::Result<()> {
+        let mut attributes = BTreeMap::new();
+        for (name, value) in &self.attributes {
+            if attributes.insert(name, value).is_some() {
+                return Err(UsageError(format!("`{}` is given twice", printable(name))).into());
+            }
+        }
+        let body = self.server.post(path, json!({ "rule": rule, "attributes": attributes }).to_string())?;
+        let answer = serde_json::from_slice(&body).context("the answer is not an admin listener's")?;
+        let text =
+            if self.json { str::from_utf8(&body)?.trim_end().into() } else { in_lines(answer).join("\n") };
+        Ok(writeln!(io::stdout(), "{text}")?)
+    }
+}
+
+fn note(note: Option<String>) -> Option<String> {
+    note.map(|note| format!("note: {note}"))
+}
+
+fn rule_lines(rule: &RuleUsage) -> Vec<String> {
+    let standing = match (rule.has_room, rule.shadow) {
+        (false, false) => "refusing",
+        (false, true) => "would refuse, but is a shadow",
+        _ if !rule.limits.iter().any(|limit| limit.in_force) => "no limit in force",
+        (true, false) => "has room",
+        (true, true) => "has room, and is a shadow",
+    };
+    let reach = if rule.matches { "" } else { " (for requests that meet its `match`)" };
+    let heading = format!("rule {}, key {}: {standing}{reach}", printable(&rule.rule), rule.key);
+    [heading].into_iter().chain(rule.limits.iter().map(limit_line)).collect()
+}
+
+fn limit_line(usage: &LimitUsage) -> String {
+    let LimitUsage { rate, algorithm, limit, used, remaining, .. } = usage;
+    let source = match (usage.r#override, usage.in_force) {
+        (None, true) => String::new(),
+        (None, false) => " (not in force)".into(),
+        (Some(number), true) => format!(" (override {number})"),
+        (Some(number), false) => format!(" (override {number}, not in force)"),
+    };
+    let clear = if *used > 0 { format!(", clear in {}", wait(usage.reset_ms)) } else { String::new() };
+    let retry = match usage.retry_after_ms {
+        Some(ms) => format!(", retry in {}", wait(ms)),
+        None if usage.has_room => String::new(),
+        None => ", and the cost can never fit".into(),
+    };
+    format!("  {rate} {algorithm}{source}: {used} of {limit} used, {remaining} left{clear}{retry}")
+}
+
+fn wait(ms: u64) -> humantime::FormattedDuration {
+    humantime::format_duration(Duration::from_millis(if ms < 1_000 {
+        ms
+    } else {
+        ms.next_multiple_of(1_000)
+    }))
+}

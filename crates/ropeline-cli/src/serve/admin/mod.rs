@@ -1,0 +1,64 @@
+//! The `--admin` listener: what an operator looks at, and the one thing that they can change.
+
+mod args;
+mod counters;
+mod guard;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{Method, Request, Response};
+use http_body_util::combinators::Fuse;
+use hyper::body::Incoming;
+use ropeline::Limiter;
+
+pub use self::{args::AdminArgs, guard::Guard};
+use super::{
+    api,
+    endpoint::{body::read_json, problem::Problem},
+    unread,
+    worker::Shared,
+};
+
+pub async fn handle(shared: &Shared, limiter: &Limiter, request: Request<Incoming>) -> Response<Bytes> {
+    let (head, body) = request.into_parts();
+    let mut body = Fuse::new(body);
+    let mut answer = answer(shared, limiter, &head, &mut body).await.unwrap_or_else(Problem::response);
+    guard::protect(answer.headers_mut());
+    unread::dismiss(&head, body, &mut answer).await;
+    answer
+}
+
+async fn answer(
+    shared: &Shared,
+    limiter: &Limiter,
+    head: &Parts,
+    body: &mut Fuse<Incoming>,
+) -> Result<Response<Bytes>, Problem> {
+    let path = head.uri.path();
+    if let "/healthz" | "/readyz" = path {
+        only_get(head)?;
+        return if path == "/healthz" || shared.lifecycle.is_ready() { Ok(api::done()) } else { Err(Problem::Stopping) };
+    }
+    shared.admin.check_host(head)?;
+    // Whatever is answered above this line needs no token, and so must hold no data.
+    shared.admin.check_caller(head)?;
+    match path {
+        "/v1/inspect" => counters::inspect(limiter, &posted(head, body).await?).await,
+        "/v1/reset" => counters::reset(limiter, &posted(head, body).await?).await,
+        _ => Err(Problem::NotFound { hint: "The dashboard is at `/`." }),
+    }
+}
+
+fn only_get(head: &Parts) -> Result<(), Problem> {
+    match head.method {
+        Method::GET | Method::HEAD => Ok(()),
+        _ => Err(Problem::WrongMethod { allow: "GET, HEAD" }),
+    }
+}
+
+async fn posted(head: &Parts, body: &mut Fuse<Incoming>) -> Result<Bytes, Problem> {
+    match head.method {
+        Method::POST => read_json(&head.headers, body).await,
+        _ => Err(Problem::WrongMethod { allow: "POST" }),
+    }
+}
