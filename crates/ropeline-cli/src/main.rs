@@ -1,8 +1,8 @@
 //! The `ropeline` command.
 
 mod admin_call;
-mod counters;
 mod completions;
+mod counters;
 mod explain;
 mod policy_args;
 mod replay;

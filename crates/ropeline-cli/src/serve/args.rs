@@ -11,7 +11,10 @@ use std::{
 use bytesize::{ByteSize, KIB};
 use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
 
-use super::{admin::AdminArgs, endpoint::token::fits_a_header, listener::Role, observe::LogArgs, shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs};
+use super::{
+    admin::AdminArgs, endpoint::token::fits_a_header, listener::Role, observe::LogArgs, shutdown::ShutdownArgs,
+    store::StoreArgs, tls::TlsArgs,
+};
 use crate::{UsageError, policy_args::PolicyArgs};
 
 // Values that can hold a secret are plain strings, checked later: clap quotes whatever it refuses.

@@ -37,7 +37,11 @@ async fn answer(
     let path = head.uri.path();
     if let "/healthz" | "/readyz" = path {
         only_get(head)?;
-        return if path == "/healthz" || shared.lifecycle.is_ready() { Ok(api::done()) } else { Err(Problem::Stopping) };
+        return if path == "/healthz" || shared.lifecycle.is_ready() {
+            Ok(api::done())
+        } else {
+            Err(Problem::Stopping)
+        };
     }
     shared.admin.check_host(head)?;
     // Whatever is answered above this line needs no token, and so must hold no data.
