@@ -12,8 +12,8 @@ use bytesize::{ByteSize, KIB};
 use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
 
 use super::{
-    admin::AdminArgs, endpoint::token::fits_a_header, listener::Role, observe::LogArgs, shutdown::ShutdownArgs,
-    store::StoreArgs, tls::TlsArgs,
+    admin::AdminArgs, endpoint::token::fits_a_header, listener::Role, observe::LogArgs,
+    shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs,
 };
 use crate::{UsageError, policy_args::PolicyArgs};
 

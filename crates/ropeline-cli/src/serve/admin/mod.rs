@@ -5,8 +5,9 @@ mod counters;
 mod guard;
 
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use http::{Method, Request, Response};
+use http::{HeaderValue, Method, Request, Response};
 use http_body_util::combinators::Fuse;
 use hyper::body::Incoming;
 use ropeline::Limiter;
@@ -49,8 +50,17 @@ async fn answer(
     match path {
         "/v1/inspect" => counters::inspect(limiter, &posted(head, body).await?).await,
         "/v1/reset" => counters::reset(limiter, &posted(head, body).await?).await,
+        "/metrics" => only_get(head).map(|()| metrics(shared)),
         _ => Err(Problem::NotFound { hint: "The dashboard is at `/`." }),
     }
+}
+
+fn metrics(shared: &Shared) -> Response<Bytes> {
+    let mut response = Response::new(shared.observer.prometheus(shared).into());
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
+    response
 }
 
 fn only_get(head: &Parts) -> Result<(), Problem> {

@@ -36,7 +36,8 @@ async fn with_no_token_another_origin_can_neither_read_nor_reset() {
         get(server.admin(), "/metrics", headers).await.assert_error(403, "forbidden");
     }
     let form = [("content-type", "text/plain")];
-    let answer = send(server.admin(), request("POST", "/v1/reset", &form, full(client_under("api").to_string())));
+    let answer =
+        send(server.admin(), request("POST", "/v1/reset", &form, full(client_under("api").to_string())));
     answer.await.assert_error(415, "unsupported_media_type");
     assert!(!is_allowed(&server).await);
 

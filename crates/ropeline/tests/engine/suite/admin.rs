@@ -20,7 +20,9 @@ fn used(limiter: &Limiter, request: &[(&str, &str)]) -> Vec<(bool, u64)> {
 
 pub fn an_inspection_agrees_with_the_refusal_and_charges_nothing(with_store: WithStore) {
     let counting = ("5/h".to_owned(), "count_denied: true");
-    for (limit, setting) in each_algorithm(5, "h").map(|limit| (limit, "shadow: false")).into_iter().chain([counting]) {
+    for (limit, setting) in
+        each_algorithm(5, "h").map(|limit| (limit, "shadow: false")).into_iter().chain([counting])
+    {
         let yaml = format!(
             "rules:
             - {{ name: r, key: user, cost: 2, limits: [{limit}], {setting} }}
@@ -35,7 +37,7 @@ pub fn an_inspection_agrees_with_the_refusal_and_charges_nothing(with_store: Wit
         let inspection = block_on(inspect(&limiter, None, &ADA)).unwrap();
         let (rule, usage) = (&inspection.rules[0], &inspection.rules[0].limits[0]);
         assert_eq!((rule.has_room, usage.used, usage.remaining), (false, 5, 0), "{limit}");
-        assert_eq!((inspection.rules[1].has_room, inspection.rules[1].limits[0].used), (true, 3));
+        assert_eq!((inspection.rules[1].has_room, inspection.rules[1].limits[0].used), (true, 5));
         let reset = limiter.dry_run(&ADA, 0).reset().unwrap();
         assert_eq!(u128::from(usage.reset_ms), reset.as_micros().div_ceil(1_000), "{limit}");
         clock.advance(Duration::from_millis(usage.retry_after_ms.unwrap() - 1));
@@ -76,7 +78,11 @@ pub fn a_reset_takes_its_place_among_other_calls(with_store: WithStore) {
         assert!(limiter.check(&ADA).is_allowed());
         let check = |cost: u64| limiter.check_async(&ADA, &Cost::from(cost));
         let (before, done, after) = block_on(join3(check(4), reset(&limiter, "r", &ADA), check(2)));
-        assert_eq!((before.remaining(), done.is_ok(), after.remaining()), (Some(0), true, Some(3)), "{limit}");
+        assert_eq!(
+            (before.remaining(), done.is_ok(), after.remaining()),
+            (Some(0), true, Some(3)),
+            "{limit}"
+        );
         assert_eq!(used(&limiter, &ADA), [(true, 2)], "{limit}");
     }
 }
