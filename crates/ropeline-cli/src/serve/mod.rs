@@ -125,6 +125,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     })?;
     // Dropping it would wait for any look-up of the upstream's name.
     runtime.shutdown_background();
+    shared.observer.log_left_out();
     shutdown::report_usage(&shared.stores);
     tracing::info!("stopped");
     Ok(())

@@ -17,6 +17,7 @@ mod gateway_streams;
 mod gateway_upstreams;
 #[cfg(unix)]
 mod lifecycle;
+mod monitoring;
 mod nginx;
 mod policy_commands;
 mod replay_input;

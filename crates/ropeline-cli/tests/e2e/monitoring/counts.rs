@@ -1,0 +1,145 @@
+//! What is counted, from every entry point and on every store.
+
+use std::fs;
+
+use serde_json::json;
+use testbed::{Port, Redis};
+
+use super::{Metrics, check, post_check};
+use crate::{
+    envoy::caller::{Caller, DAY, of},
+    support::{Server, Upstream, eventually, get},
+};
+
+/// Each entry point sends three requests of a user of its own, and one that meets no rule.
+async fn call_every_entry_point(rule_fields: &str, store: &str) -> Metrics {
+    let policy = format!(
+        "rules:
+  - {{ name: api, match: {{ path: /api }}, key: header.x-user, limits: [2/d, 9/h], {rule_fields} }}
+  - {{ name: trial, match: {{ path: /api }}, key: header.x-user, limits: [1/d], shadow: true, {rule_fields} }}"
+    );
+    let upstream = Upstream::ok().await;
+    let args =
+        ["--upstream", &upstream.url, "--store", store, "--store-timeout", "30s", "--log-refusals", "99"];
+    let mut caller = Caller::start(&policy, &args).await;
+    for path in ["/api", "/api", "/api", "/other"] {
+        caller.ask([of(&format!("path={path} header.x-user=secret-envoy"))]).await;
+        let server = &caller.server;
+        get(server.gateway(), path, &[("x-user", "secret-gateway")]).await;
+        get(server.api(), &format!("/v1/auth{path}"), &[("x-user", "secret-auth")]).await;
+        let attributes = json!({ "path": path, "header.x-user": "secret-check" });
+        post_check(server, json!({ "attributes": attributes, "dry_run": true })).await;
+        check(server, attributes).await;
+    }
+    caller.ask([of("path=/api header.x-user=secret-envoy").refunding(1)]).await;
+    for key in ["s…oy", "s…ay", "s…h", "s…ck"] {
+        let line = format!(r#"refused rule="api" key="header.x-user={key}""#);
+        eventually(async || caller.server.log().contains(&line)).await;
+    }
+    assert!(!caller.server.log().contains("secret"));
+
+    let metrics = Metrics::of(&caller.server).await;
+    assert_eq!(metrics.get("unmatched_requests_total"), 4);
+    assert_eq!(metrics.get("decision_duration_seconds_count"), 16);
+    metrics
+}
+
+#[track_caller]
+fn assert_each_was_refused_once(metrics: &Metrics, degraded: u64) {
+    assert_eq!(metrics.requests(), [12, 4, 0, 0]);
+    assert_eq!((metrics.decisions("api"), metrics.decisions("trial")), ([8, 4, 0, 0], [4, 0, 0, 0]));
+    assert_eq!(metrics.get(r#"shadow_refusals_total{rule="trial"}"#), 8);
+    assert_eq!(metrics.get(r#"degraded_decisions_total{rule="api"}"#), degraded);
+    assert_eq!(metrics.get("degraded_requests_total"), degraded);
+}
+
+#[tokio::test]
+async fn entry_points_count_alike_in_memory() {
+    let metrics = call_every_entry_point("", "memory").await;
+    assert_each_was_refused_once(&metrics, 0);
+    assert_eq!((metrics.get("store_up"), metrics.get("store_duration_seconds_count")), (1, 0));
+    assert!(metrics.get("live_counters") == 12 && metrics.get("memory_bytes") > 0);
+}
+
+#[tokio::test]
+async fn entry_points_count_alike_on_redis() {
+    let redis = Redis::start();
+    let metrics = call_every_entry_point("", &redis.url()).await;
+    assert_each_was_refused_once(&metrics, 0);
+    assert_eq!((metrics.get("store_up"), metrics.get("store_duration_seconds_count")), (1, 12));
+}
+
+#[tokio::test]
+async fn entry_points_count_alike_with_sync() {
+    let redis = Redis::start();
+    let metrics = call_every_entry_point("sync: { drift: 100% }", &redis.url()).await;
+    assert_each_was_refused_once(&metrics, 0);
+}
+
+#[tokio::test]
+async fn entry_points_count_alike_while_redis_is_down() {
+    let mut redis = Redis::start();
+    redis.kill();
+    let metrics = call_every_entry_point("", &redis.url()).await;
+    assert_each_was_refused_once(&metrics, 12);
+    assert!(metrics.get("store_up") == 0 && metrics.get("store_errors_total") >= 12);
+
+    let metrics = call_every_entry_point("on_store_error: deny", &redis.url()).await;
+    assert_eq!((metrics.requests(), metrics.decisions("api")), ([4, 0, 0, 12], [0, 0, 0, 12]));
+    assert_eq!(metrics.decisions("trial"), [0; 4]);
+}
+
+#[tokio::test]
+async fn each_rule_counts_its_own_answer() {
+    let policy = "rules:
+  - { name: tight, key: user, limits: [1/d] }
+  - { name: closed, key: banned, limits: [0/d] }
+  - { name: paced, key: user, limits: [{ rate: 1/h, algorithm: leaky_bucket, queue: 9 }] }
+  - { name: line, key: job, limits: [{ rate: 1/h, algorithm: leaky_bucket, queue: 9 }] }";
+    let mut caller = Caller::start(policy, &[]).await;
+    caller.ask([of("plan=free-of-charge").limited_to(0, DAY)]).await;
+    let server = &caller.server;
+    for attributes in [json!({ "user": "a" }), json!({ "user": "a", "banned": "y" })] {
+        check(server, attributes).await;
+        check(server, json!({ "job": "j" })).await;
+    }
+    let metrics = Metrics::of(server).await;
+    let rules = ["tight", "closed", "paced", "descriptor-limit"].map(|rule| metrics.decisions(rule));
+    assert_eq!(rules, [[1, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 1, 0]]);
+    assert_eq!(metrics.requests(), [3, 0, 2, 0]);
+    assert_eq!(metrics.get("delay_seconds_count"), 1);
+    assert!((3_500..=3_600).contains(&metrics.get("delay_seconds_sum")));
+    eventually(async || server.log().contains(r#"rule="descriptor-limit" key="plan=f…ge""#)).await;
+}
+
+#[tokio::test]
+async fn series_start_at_zero_ignore_clients_and_survive_a_reload() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("policy.yaml");
+    fs::write(&file, "rules: [{ name: api, key: user, limits: [1/d] }]").unwrap();
+    let server = Server::start(&["--policy", file.to_str().unwrap()]);
+    let before = Metrics::of(&server).await;
+    assert_eq!(before.decisions("api"), [0; 4]);
+    for turn in 0..40 {
+        check(&server, json!({ "user": format!("u{}", turn / 2) })).await;
+    }
+    assert!(Metrics::of(&server).await.0.keys().eq(before.0.keys()));
+
+    fs::write(&file, "rules: [").unwrap();
+    eventually(async || Metrics::of(&server).await.get("policy_stale") == 1).await;
+    let wider = "rules: [{ name: new, key: team, limits: [1/d] }, { name: api, key: user, limits: [5/d] }]";
+    fs::write(&file, wider).unwrap();
+    eventually(async || Metrics::of(&server).await.get(r#"reloads_total{result="applied"}"#) == 1).await;
+    check(&server, json!({ "user": "newcomer" })).await;
+    let after = Metrics::of(&server).await;
+    assert_eq!((after.decisions("api"), after.decisions("new")), ([21, 20, 0, 0], [0; 4]));
+    assert!(after.get("policy_stale") == 0 && after.get(r#"reloads_total{result="failed"}"#) >= 1);
+}
+
+#[tokio::test]
+async fn an_upstream_that_is_down_is_counted() {
+    let closed = Port::free();
+    let server = Server::start(&["--limit", "9/s", "--upstream", &format!("http://{}", closed.address())]);
+    assert_eq!(get(server.gateway(), "/", &[]).await.status, 502);
+    assert_eq!(Metrics::of(&server).await.get(r#"upstream_errors_total{kind="unreachable"}"#), 1);
+}
