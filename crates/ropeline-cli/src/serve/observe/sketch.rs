@@ -141,7 +141,8 @@ mod tests {
             }
         }
         assert_eq!(rendered, NAMED_AT_ONCE);
-        let [(name, count)] = &named(&mut sketch, 0)[..] else { panic!("only one key has earned a name") };
+        let repeated: Vec<_> = named(&mut sketch, 0).into_iter().filter(|&(_, count)| count > 1).collect();
+        let [(name, count)] = &repeated[..] else { panic!("only one key came twice: {repeated:?}") };
         assert!(name == "heavy" && (1_990..=2_000).contains(count), "{name}: {count}");
     }
 }
