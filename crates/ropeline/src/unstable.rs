@@ -7,6 +7,8 @@ pub use crate::policy::explain::explain;
 pub use crate::policy::normalise::parse_address;
 pub use crate::policy::reads::{attributes_read, reads_header, shares_when_missing, units};
 pub use crate::policy::shorthand::Shorthand;
+#[cfg(feature = "http")]
+pub use crate::policy::summary::summaries;
 pub use crate::policy::warnings::warnings;
 pub use crate::rate::MAX_AMOUNT;
 pub use crate::text::{masked, printable};

@@ -9,6 +9,7 @@ mod admin;
 mod api;
 mod browser;
 mod client_contract;
+mod dashboard;
 mod envoy;
 mod fleet;
 mod gateway_decisions;

@@ -17,7 +17,7 @@ pub fn describe(policy: &Policy) -> String {
     policy.rules.iter().map(|rule| describe_rule(rule).join("\n  ") + "\n").collect::<Vec<_>>().join("\n")
 }
 
-fn describe_rule(rule: &Rule) -> Vec<String> {
+pub(super) fn describe_rule(rule: &Rule) -> Vec<String> {
     let mut lines = vec![format!("rule {}", quoted(&rule.terms.name))];
     lines.push(match &rule.when.0[..] {
         [] => "applies to every request".into(),

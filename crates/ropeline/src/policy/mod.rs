@@ -13,6 +13,8 @@ pub(crate) mod reads;
 mod rule;
 pub(crate) mod shorthand;
 mod slips;
+#[cfg(feature = "http")]
+pub(crate) mod summary;
 pub(crate) mod warnings;
 #[cfg(feature = "yaml")]
 mod yaml;

@@ -14,7 +14,7 @@ use askama::Template;
 use self::chart::Chart;
 use super::report::{Comparison, Level, LimitName, Peaks, Report, RuleReport, Suggestion};
 
-const STYLE: &str = concat!(include_str!("theme.css"), include_str!("page.css"));
+const STYLE: &str = concat!(include_str!("../../theme.css"), include_str!("page.css"));
 
 /// In a longer policy, the rules that refused nothing start folded.
 const FEW_RULES: usize = 4;

@@ -2,6 +2,7 @@
 
 mod args;
 mod counters;
+mod dashboard;
 mod guard;
 
 use bytes::Bytes;
@@ -45,9 +46,13 @@ async fn answer(
         };
     }
     shared.admin.check_host(head)?;
+    if let Some(file) = dashboard::file(path) {
+        return only_get(head).map(|()| file);
+    }
     // Whatever is answered above this line needs no token, and so must hold no data.
     shared.admin.check_caller(head)?;
     match path {
+        "/v1/status" => only_get(head).map(|()| dashboard::status(shared, limiter.policy())),
         "/v1/inspect" => counters::inspect(limiter, &posted(head, body).await?).await,
         "/v1/reset" => counters::reset(limiter, &posted(head, body).await?).await,
         "/metrics" => only_get(head).map(|()| metrics(shared)),

@@ -1,0 +1,60 @@
+// The state of the server, its store and its policy file, with a banner for whatever is wrong.
+
+import { byId, element, liveList, setText } from "./dom.js";
+import { counted, moment, number, size } from "./words.js";
+
+/** @typedef {import("./main.js").Status} Status */
+/** @typedef {{title: string, text: string, detail?: string, mild?: boolean}} Alert */
+
+/** @type {(alerts: Alert[]) => void} */
+export const showAlerts = liveList(byId("alerts"), JSON.stringify, ({ title, text, detail, mild }) => {
+  const node = element("div", mild ? "card notice" : "card notice alarm", element("strong", "", title), ` ${text}`);
+  if (detail) node.append(element("pre", "", detail));
+  return { node };
+});
+
+/** @type {(status: Status) => Alert[]} */
+export function troubles({ reload, store }) {
+  const alerts = [];
+  if (store.redis && !store.redis.up) {
+    const text = "Each rule's on_store_error decides until it is back.";
+    alerts.push({ title: "Redis is out of reach.", text, detail: store.redis.url });
+  }
+  if (reload.error) {
+    const text = `The policy loaded at ${moment(reload.loaded_at_ms)} stays in force.`;
+    alerts.push({ title: "The policy file is broken.", text, detail: reload.error });
+  }
+  return alerts;
+}
+
+/** @type {(facts: {name: string, value: string, bad?: boolean}[]) => void} */
+const showFacts = liveList(byId("store-facts"), ({ name }) => name, ({ name }) => {
+  const shown = element("dd", "");
+  return {
+    node: element("div", "", element("dt", "", name), shown),
+    update({ value, bad }) {
+      setText(shown, value);
+      shown.className = bad ? "refused" : "";
+    },
+  };
+});
+
+/** @param {Status} status */
+export function showHealth({ version, reload, store, activity }) {
+  const { redis } = store;
+  setText(byId("node"), `${version} · ${location.host}`);
+  setText(byId("policy-source"), `${reload.source ?? "from flags"}, loaded at ${moment(reload.loaded_at_ms)}`);
+  setText(byId("store-name"), redis?.url ?? "this node's memory");
+  const ofRedis = redis && [
+    { name: "Redis", value: redis.up ? "up" : "down", bad: !redis.up },
+    { name: "Failed", value: counted(redis.errors, "call") },
+    { name: "Degraded", value: counted(activity.degraded, "answer") },
+    { name: "Yet to sync", value: counted(redis.unacknowledged_units, "unit") },
+  ];
+  showFacts([
+    ...(ofRedis ?? []),
+    { name: redis ? "Local counters" : "Counters", value: number(store.counters) },
+    { name: "Memory", value: size(store.bytes) },
+    { name: "Evictions", value: number(store.evictions), bad: store.evictions > 0 },
+  ]);
+}

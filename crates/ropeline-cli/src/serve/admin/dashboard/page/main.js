@@ -1,0 +1,137 @@
+// Asks for `GET /v1/status` each second, and hands it to each part of the page.
+
+import { byId, setText } from "./dom.js";
+import { showAlerts, showHealth, troubles } from "./health.js";
+import { ALL, History } from "./history.js";
+import { showKeys } from "./keys.js";
+import { offerRules } from "./lookup.js";
+import { showRules } from "./rules.js";
+import { call, forgetToken, hasToken, keepToken } from "./server.js";
+import { showTraffic } from "./traffic.js";
+import { moment } from "./words.js";
+
+/**
+ * @typedef {{name: string, shadow: boolean, key: string[][], conditions: string[], rates: string[],
+ *   description: string}} Rule
+ * @typedef {{rule: string, key: string, refusals: number, shadow: boolean}} RefusedKey
+ * @typedef {{name: string, allowed: number, refused: number, shadow_refused: number}} RuleActivity
+ * @typedef {{allowed: number, refused: number, degraded: number, unmatched: number, rules: RuleActivity[],
+ *   most_refused: RefusedKey[], most_refused_minutes: number}} Activity
+ * @typedef {{url: string, up: boolean, errors: number, unacknowledged_units: number}} Redis
+ * @typedef {object} Status
+ * @property {string} version
+ * @property {number} run Differs after a restart.
+ * @property {number} clock_ms Never runs backwards within a run.
+ * @property {Rule[]} rules
+ * @property {Activity} activity
+ * @property {{redis: ?Redis, counters: number, bytes: number, evictions: number}} store
+ * @property {{source: ?string, loaded_at_ms: number, error: ?string}} reload
+ */
+
+const EVERY_MS = 1000;
+const RESTART_SHOWN_MS = 120_000;
+
+const main = document.querySelector("main");
+const history = new History();
+/** @type {Status | undefined} */
+let latest;
+let [heardAt, restartedAt] = [0, 0];
+let paused = false;
+
+/** @type {(text: string, colour: string) => void} */
+function showPulse(text, colour) {
+  setText(byId("pulse"), text);
+  byId("pulse").className = colour;
+}
+
+/** @param {Status} status */
+function record(status) {
+  if (latest && status.run !== latest.run) {
+    history.clear();
+    restartedAt = Date.now();
+  }
+  [latest, heardAt] = [status, Date.now()];
+
+  const { allowed, refused, unmatched, rules } = status.activity;
+  const shadow = rules.reduce((sum, rule) => sum + rule.shadow_refused, 0);
+  const counts = new Map([[ALL, { allowed, refused, shadow, unmatched }]]);
+  for (const rule of rules) {
+    counts.set(rule.name, { allowed: rule.allowed, refused: rule.refused, shadow: rule.shadow_refused });
+  }
+  history.record(status.clock_ms, counts);
+}
+
+/** @param {Status} status */
+function show(status) {
+  const alerts = troubles(status);
+  document.title = alerts.length > 0 ? `${alerts[0].title} Ropeline` : "Ropeline";
+  if (Date.now() - restartedAt < RESTART_SHOWN_MS) {
+    const text = `It was back at ${moment(restartedAt)}, and the figures start again from there.`;
+    alerts.push({ title: "The server restarted.", text, mild: true });
+  }
+  showAlerts(alerts);
+  showPulse(paused ? "Paused" : "Live", paused ? "muted" : "good");
+  main.classList.remove("stale");
+  if (paused) return;
+  showTraffic(history);
+  showRules(status.rules, history);
+  showKeys(status.activity, status.rules);
+  showHealth(status);
+  offerRules(status.rules);
+}
+
+/** @param {import("./server.js").CallError} error */
+function showSilence(error) {
+  const since = latest ? `The figures are from ${moment(heardAt)}. ` : "";
+  const detail = error.status ? error.message : undefined;
+  showAlerts([{ title: "The server cannot be reached.", text: `${since}This page keeps trying.`, detail }]);
+  document.title = "The server cannot be reached. Ropeline";
+  showPulse("Offline", "refused");
+  main.classList.add("stale");
+}
+
+/** @param {boolean} locked */
+function lock(locked) {
+  main.hidden = byId("skip").hidden = byId("pause").hidden = locked;
+  byId("sign-in").hidden = !locked;
+}
+
+function askForToken() {
+  setText(byId("token-error"), hasToken() ? "The server did not accept that token." : "");
+  forgetToken();
+  showAlerts([]);
+  showPulse("Locked", "muted");
+  lock(true);
+  byId("token").focus();
+}
+
+async function poll() {
+  let status;
+  try {
+    status = await call("v1/status");
+  } catch (error) {
+    if (error.status === 401) return askForToken();
+    showSilence(error);
+  }
+  setTimeout(poll, EVERY_MS);
+  if (!status) return;
+  record(status);
+  lock(false);
+  show(status);
+}
+
+byId("sign-in").addEventListener("submit", (/** @type {Event} */ event) => {
+  event.preventDefault();
+  keepToken(byId("token").value.trim());
+  byId("token").value = "";
+  byId("sign-in").hidden = true;
+  poll();
+});
+
+byId("pause").addEventListener("click", () => {
+  paused = !paused;
+  setText(byId("pause"), paused ? "Resume" : "Pause");
+  if (latest && !main.classList.contains("stale")) show(latest);
+});
+
+poll();

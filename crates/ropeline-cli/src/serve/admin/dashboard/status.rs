@@ -1,0 +1,49 @@
+//! `GET /v1/status`: all that the dashboard shows. Its fields are the page's own, and may change with it.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::LazyLock,
+    time::Instant,
+};
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use ropeline::{
+    Policy,
+    unstable::{http::json_response, summaries},
+};
+use serde_json::json;
+
+use crate::serve::worker::Shared;
+
+/// A number that tells this process from the last, and the zero of a clock that nobody can set.
+static RUN: LazyLock<(u32, Instant)> =
+    LazyLock::new(|| (RandomState::new().hash_one(()) as u32, Instant::now()));
+
+pub fn status(shared: &Shared, policy: &Policy) -> Response<Bytes> {
+    let (run, zero) = *RUN;
+    let memory = &shared.stores.memory;
+    let redis = shared.stores.redis.as_ref().map(|redis| {
+        json!({
+            "url": redis.to_string(),
+            "up": redis.is_up(),
+            "errors": redis.errors(),
+            "unacknowledged_units": redis.unacknowledged_units(),
+        })
+    });
+    let status = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "run": run,
+        "clock_ms": zero.elapsed().as_millis() as u64,
+        "activity": shared.observer.activity(policy),
+        "rules": summaries(policy),
+        "reload": shared.current.status(),
+        "store": {
+            "redis": redis,
+            "counters": memory.counters(),
+            "bytes": memory.bytes(),
+            "evictions": memory.evictions(),
+        },
+    });
+    json_response(StatusCode::OK, &status)
+}

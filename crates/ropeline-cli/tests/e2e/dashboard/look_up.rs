@@ -1,0 +1,74 @@
+use serde_json::json;
+
+use super::{POLICY, assert_fits_a_phone, check, open, tab_to, wait_for_text};
+use crate::support::Server;
+
+#[tokio::test]
+async fn a_key_full_of_markup_is_shown_looked_up_and_reset_by_keyboard() {
+    const MARKUP: &str = r#""><img src=x onerror=alert(1)></code><script>x</script>, user=&amp;'"#;
+    let (server, client) = (Server::with_policy(POLICY, &[]), json!({ "user": MARKUP }));
+    check(&server, &client, 3).await;
+    let mut browser = open(&server);
+    assert_eq!(browser.texts("#refused-keys code"), [format!("user={MARKUP}")]);
+
+    tab_to(&mut browser, "#refused-keys button");
+    browser.press("Enter");
+    wait_for_text(&mut browser, "#lookup-message", "Refused by users.");
+    wait_for_text(&mut browser, ".finding", "2 of 2 used");
+    assert_fits_a_phone(&mut browser);
+
+    tab_to(&mut browser, ".finding button");
+    browser.press("Enter");
+    wait_for_text(&mut browser, "dialog", MARKUP);
+    assert_eq!(browser.evaluate("document.querySelectorAll(':is(main, dialog) :is(img, script)').length"), 0);
+    browser.press("Enter");
+    assert_eq!(check(&server, &client, 1).await, [429], "Cancel is the default");
+
+    browser.press("Enter");
+    tab_to(&mut browser, "#confirm-yes");
+    browser.press("Enter");
+    wait_for_text(&mut browser, "#lookup-message", "Reset users on this node only.");
+    wait_for_text(&mut browser, ".finding", "0 of 2 used");
+    assert_eq!(check(&server, &client, 1).await, [200]);
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+#[tokio::test]
+async fn with_a_token_a_masked_key_is_asked_for_and_neither_reaches_a_url() {
+    const TOKEN: &str = "open-sesame-0123456789";
+    const KEY: &str = "sk-live-0123456789abcdef";
+    let server = Server::with_policy(POLICY, &["--admin-token", TOKEN]);
+    check(&server, &json!({ "path": "/api/x", "header.x-api-key": KEY }), 4).await;
+    let mut browser = open(&server);
+
+    browser.type_text("wrong");
+    browser.press("Enter");
+    wait_for_text(&mut browser, "#token-error", "did not accept");
+    browser.type_text(TOKEN);
+    browser.press("Enter");
+    wait_for_text(&mut browser, "#refused-keys", "header.x-api-key=sk-…def");
+
+    tab_to(&mut browser, "#refused-keys button");
+    browser.press("Enter");
+    wait_for_text(&mut browser, "#lookup-message", "Enter the whole value");
+    browser.type_text(KEY);
+    browser.press("Enter");
+    wait_for_text(&mut browser, ".finding", "3 of 3 used");
+    assert!(!browser.texts("body")[0].contains("0123456789"));
+    assert_eq!(browser.requests().into_iter().find(|url| url.contains("0123456789")), None);
+
+    browser.open(&format!("http://{}/", server.admin()));
+    wait_for_text(&mut browser, "#pulse", "Live");
+}
+
+#[tokio::test]
+async fn a_key_of_several_parts_fills_each_field() {
+    let server = Server::with_policy("rules: [{ name: pair, key: [team, user | ip], limits: [1/h] }]", &[]);
+    check(&server, &json!({ "team": "Ash, Oak", "ip": "2001:db8::7" }), 2).await;
+    let mut browser = open(&server);
+    tab_to(&mut browser, "#refused-keys button");
+    browser.press("Enter");
+    wait_for_text(&mut browser, "#lookup-message", "Refused by pair.");
+    let values = "[...document.querySelectorAll('#key-fields input')].map(input => input.value)";
+    assert_eq!(browser.evaluate(values), json!(["Ash, Oak", "", "2001:db8::"]));
+}

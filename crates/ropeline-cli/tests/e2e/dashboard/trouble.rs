@@ -1,0 +1,68 @@
+use std::fs;
+
+use serde_json::json;
+use testbed::{Port, Redis};
+
+use super::{POLICY, check, open, tab_to, wait_for_text};
+use crate::support::{Server, get};
+
+const NO_ALERT: &str = "!document.querySelector('#alerts').innerText";
+
+#[tokio::test]
+async fn a_broken_policy_file_shows_until_it_is_mended() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("policy.yaml");
+    fs::write(&file, POLICY).unwrap();
+    let server = Server::start(&["--policy", file.to_str().unwrap()]);
+    let mut browser = open(&server);
+
+    fs::write(&file, POLICY.replace("2/h", "2/fortnight")).unwrap();
+    wait_for_text(&mut browser, "#alerts", "The policy file is broken.");
+    wait_for_text(&mut browser, "#alerts", "fortnight");
+    assert_eq!(browser.texts(".rule strong"), ["users", "api", "trial"]);
+
+    fs::write(&file, "rules: [{ name: teams, key: team, limits: [1/s] }]").unwrap();
+    wait_for_text(&mut browser, ".rule", "teams");
+    browser.wait_until(NO_ALERT);
+    assert_eq!(browser.texts("#key-fields label"), ["team"]);
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_reset_on_redis_reaches_the_fleet_and_an_outage_shows() {
+    let mut redis = Redis::with(&["--user", "app", "on", ">hunter2-hunter2", "~*", "+@all"]);
+    let url = format!("redis://app:hunter2-hunter2@{}", redis.address());
+    let server = Server::with_policy(POLICY, &["--store", &url, "--store-timeout", "10s"]);
+    check(&server, &json!({ "user": "ann" }), 3).await;
+    let mut browser = open(&server);
+    assert!(!get(server.admin(), "/v1/status", &[]).await.text().contains("hunter2"));
+
+    for button in ["#refused-keys button", ".finding button", "#confirm-yes"] {
+        wait_for_text(&mut browser, button, "");
+        tab_to(&mut browser, button);
+        browser.press("Enter");
+    }
+    wait_for_text(&mut browser, "#lookup-message", "Reset users for the whole fleet.");
+
+    redis.kill();
+    check(&server, &json!({ "user": "ann" }), 1).await;
+    wait_for_text(&mut browser, "#alerts", "Redis is out of reach.");
+    redis.restart();
+    browser.wait_until(NO_ALERT);
+}
+
+#[tokio::test]
+async fn the_page_says_when_the_server_is_gone_and_when_it_has_restarted() {
+    let port = Port::free();
+    let start = || Server::start(&["--limit", "5/h", "--admin", &port.address().to_string()]);
+    let server = start();
+    check(&server, &json!({ "ip": "192.0.2.7" }), 2).await;
+    let mut browser = open(&server);
+    assert_eq!(browser.texts("#allowed-total"), ["2 in all"]);
+
+    drop(server);
+    wait_for_text(&mut browser, "#alerts", "The server cannot be reached.");
+    let _server = start();
+    wait_for_text(&mut browser, "#alerts", "The server restarted.");
+    assert_eq!(browser.texts("#allowed-total, #pulse"), ["Live", "0 in all"]);
+}
