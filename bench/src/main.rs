@@ -1,0 +1,56 @@
+//! Runs Ropeline and its peers in turn on the same work, and prints how they compare. `scripts/bench` starts it.
+
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a broken run must not give a figure"
+)]
+
+mod chart;
+mod row;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::row::Row;
+
+/// The groups of rows, by the name that chooses them.
+const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] = &[];
+
+#[derive(Parser)]
+struct Settings {
+    /// The groups of rows to run [default: all]
+    #[arg(value_parser = GROUPS.iter().map(|(name, _)| *name).collect::<Vec<_>>())]
+    groups: Vec<String>,
+
+    /// How often each side of a row runs
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+
+    /// The `ropeline` binary
+    #[arg(long, default_value = "target/release/ropeline")]
+    binary: PathBuf,
+
+    /// Also draw the rows that have a peer, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    let settings = Settings::parse();
+    let is_chosen =
+        |name: &str| settings.groups.is_empty() || settings.groups.iter().any(|group| group == name);
+    let mut rows = Vec::new();
+    println!("{}", row::HEADING);
+    for (_, measure) in GROUPS.iter().filter(|(name, _)| is_chosen(name)) {
+        rows.extend(measure(&settings).into_iter().inspect(|row| println!("{row}")));
+    }
+    if let Some(file) = &settings.chart {
+        fs::write(file, chart::draw(&rows)).expect("cannot write the chart");
+    }
+    if rows.iter().all(Row::meets_target) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
