@@ -9,6 +9,7 @@
 
 mod chart;
 mod row;
+mod server;
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,0 +1,112 @@
+//! A server on one core, and its load on the other.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
+use std::process::Command;
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+use testbed::{Port, Process};
+
+use crate::Settings;
+
+pub const SERVER_CORE: &str = "0";
+pub const LOAD_CORE: &str = "1";
+
+/// Ends wrk's output with the figures of a [`Load`].
+const WRK_REPORT: &str = r#"
+function done(summary, latency)
+  local errors = summary.errors
+  local broken = errors.connect + errors.read + errors.write + errors.timeout
+  print(summary.requests, errors.status, broken, latency:percentile(99))
+end"#;
+
+pub fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["--cpu-list", core]).arg(program);
+    command
+}
+
+/// Runs `command` to its end, and gives what it printed.
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().expect("cannot run taskset");
+    assert!(output.status.success(), "{command:?} failed: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn file_with(text: &str) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    file
+}
+
+/// The time that all threads of a process have run, in the kernel too.
+pub fn cpu_time(process_id: u32) -> Duration {
+    let nanoseconds = |thread: fs::DirEntry| {
+        let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        figures.split(' ').next()?.parse::<u64>().ok()
+    };
+    let threads = fs::read_dir(format!("/proc/{process_id}/task")).expect("the server has ended");
+    Duration::from_nanos(threads.flatten().filter_map(nanoseconds).sum())
+}
+
+/// A process that listens on loopback until it is dropped.
+pub struct Server {
+    pub process: Process,
+    pub port: Port,
+    _configuration: Option<NamedTempFile>,
+}
+
+impl Server {
+    pub fn start(command: &mut Command, port: Port, configuration: Option<NamedTempFile>) -> Self {
+        let mut process = Process::spawn(command);
+        process.wait_until_ready(|_| TcpStream::connect(port.address()).is_ok());
+        Self { process, port, _configuration: configuration }
+    }
+
+    /// Ropeline as shipped, on one thread. `listener` is the flag of the listener to load, such as `--api`.
+    pub fn ropeline(settings: &Settings, policy: &str, listener: &str, flags: &[&str]) -> Self {
+        let (port, policy) = (Port::free(), file_with(policy));
+        let mut command = pinned(SERVER_CORE, &settings.binary);
+        command.args(["serve", "--threads", "1", "--policy"]).arg(policy.path()).args(flags);
+        command.args([listener, &port.address().to_string()]);
+        for other in ["--api", "--admin"].into_iter().filter(|other| *other != listener) {
+            command.args([other, "127.0.0.1:0"]);
+        }
+        Self::start(&mut command, port, Some(policy))
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.port.address())
+    }
+
+    /// Runs `load`, which tells how many requests were answered, and gives those per second of this server's CPU.
+    pub fn rate_under(&self, load: impl FnOnce() -> u64) -> f64 {
+        let before = cpu_time(self.process.id());
+        load() as f64 / (cpu_time(self.process.id()) - before).as_secs_f64()
+    }
+}
+
+/// What wrk saw.
+pub struct Load {
+    pub answers: u64,
+    /// The answers with a status of 400 or more.
+    pub refusals: u64,
+    pub p99: Duration,
+}
+
+/// Loads `url` from the load's core. `script` is Lua that shapes the requests, or empty for plain `GET`s.
+pub fn wrk(url: &str, connections: u32, seconds: u32, script: &str) -> Load {
+    let script = file_with(&format!("{script}{WRK_REPORT}"));
+    let mut command = pinned(LOAD_CORE, "wrk");
+    command.args(["--threads=1", "--timeout=30s", "--script"]).arg(script.path());
+    command.args([&format!("--connections={connections}"), &format!("--duration={seconds}s"), url]);
+    let output = output_of(&mut command);
+    let figures: Vec<u64> = output.lines().last().unwrap().split('\t').flat_map(str::parse).collect();
+    match figures[..] {
+        [answers @ 1.., refusals, 0, p99] => Load { answers, refusals, p99: Duration::from_micros(p99) },
+        _ => panic!("the load broke:\n{output}"),
+    }
+}
