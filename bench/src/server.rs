@@ -106,7 +106,9 @@ pub fn wrk(url: &str, connections: u32, seconds: u32, script: &str) -> Load {
     let output = output_of(&mut command);
     let figures: Vec<u64> = output.lines().last().unwrap().split('\t').flat_map(str::parse).collect();
     match figures[..] {
-        [answers @ 1.., refusals, 0, p99] => Load { answers, refusals, p99: Duration::from_micros(p99) },
+        [answers, refusals, 0, p99] if answers > 0 => {
+            Load { answers, refusals, p99: Duration::from_micros(p99) }
+        }
         _ => panic!("the load broke:\n{output}"),
     }
 }
