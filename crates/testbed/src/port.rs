@@ -1,7 +1,9 @@
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
+
+use socket2::{Domain, Socket, Type};
 
 /// Below the ports that the system hands out by itself, even with `CLUSTER_BUS` added.
 const PORTS: Range<u16> = 11_000..21_000;
@@ -24,7 +26,6 @@ impl Port {
             let offset = own_start.wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed)) as usize % PORTS.len();
             let number = PORTS.start + offset as u16;
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-            let is_free = |number: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, number)).is_ok();
             (is_free(number) && is_free(number + CLUSTER_BUS)).then_some(Self { lock })
         };
         PORTS.into_iter().find_map(try_next).expect("no loopback port is free")
@@ -37,6 +38,13 @@ impl Port {
     pub fn number(&self) -> u16 {
         self.address().port()
     }
+}
+
+/// It never listens: a child that another thread is starting would hold the socket a while, and so the port.
+fn is_free(number: u16) -> bool {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.set_reuse_address(true).unwrap();
+    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, number)).into()).is_ok()
 }
 
 impl fmt::Display for Port {

@@ -68,8 +68,9 @@ async fn a_tenfold_flood_uses_the_limit_stays_within_the_bound_and_spares_redis(
 
 #[tokio::test]
 async fn the_bound_holds_in_every_window() {
+    // A second to spare, in case the machine stalls for a whole window.
     let flood =
-        Flood::against("{ rate: 100/s, algorithm: fixed_window }", 3_000, Duration::from_secs(3)).await;
+        Flood::against("{ rate: 100/s, algorithm: fixed_window }", 4_000, Duration::from_secs(4)).await;
     let mut windows = BTreeMap::<u64, u64>::new();
     flood.admissions.iter().for_each(|time_ms| *windows.entry(time_ms / 1000).or_default() += 1);
     let fullest = windows.values().copied().max().unwrap();

@@ -56,7 +56,7 @@ impl<Server> Drop for Stores<Server> {
 }
 
 /// How often a command has run, scripts' calls included.
-fn calls(redis: &Redis, command: &str) -> u64 {
+pub(crate) fn calls(redis: &Redis, command: &str) -> u64 {
     let stats: String = redis.query(&["INFO", "commandstats"]);
     let count =
         stats.split(&format!("cmdstat_{command}:calls=")).nth(1).and_then(|rest| rest.split(',').next());
