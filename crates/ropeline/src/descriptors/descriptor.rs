@@ -34,7 +34,9 @@ pub struct Descriptor<'a, E> {
 
 impl<E: Entry> Descriptor<'_, E> {
     pub(super) fn repeats(&self, other: &Self) -> bool {
-        self.is_refund == other.is_refund && self.entries == other.entries && self.domain == other.domain
+        (self.is_refund, self.limit) == (other.is_refund, other.limit)
+            && self.entries == other.entries
+            && self.domain == other.domain
     }
 
     /// Whether a rule is about this descriptor, and not about every call or every call of a domain.

@@ -105,6 +105,9 @@ async fn a_descriptor_brings_its_own_limit(caller: &mut Caller) {
         let verdict = caller.ask([of(entries).limited_to(1, DAY)]).await;
         assert_eq!((verdict.code, verdict.limit(0)), (code, Some(("descriptor-limit", 1, DAY))));
     }
+    // Two limits on one client are no repeat: each is charged once.
+    let both = [of("ruleless=h").limited_to(3, HOUR), of("ruleless=h").limited_to(9, DAY)];
+    assert_eq!(caller.ask(both).await.figures(), [(OK, 2), (OK, 8)]);
     assert_eq!(caller.ask([of("user=g").limited_to(0, DAY)]).await.code, OVER);
     for unit in 1..=7 {
         assert_eq!(caller.ask([of("account=h").limited_to(8, unit)]).await.limit(0), Some(("plan", 8, unit)));
