@@ -1,9 +1,10 @@
 //! Passwords, users, databases, TLS and Unix sockets.
 
 use std::fs;
+use std::time::Duration;
 
 use ropeline::RedisStore;
-use testbed::{PATIENCE, Redis, TlsRedis};
+use testbed::{PATIENCE, Redis, Relay, TlsRedis, wait_until};
 
 use super::Node;
 
@@ -26,6 +27,20 @@ fn a_server_that_repeats_the_password_is_not_quoted() {
 }
 
 #[test]
+fn a_server_with_too_many_clients_is_not_taken_for_a_wrong_password() {
+    let redis = Redis::start();
+    let mut only_client = redis.connection();
+    testbed::redis::cmd("CONFIG").arg(&["SET", "maxclients", "1"]).exec(&mut only_client).unwrap();
+    // The refusal is sent unasked, and is lost if it comes before the first command has left.
+    let relay = Relay::to(redis.address());
+    relay.delay_replies(Duration::from_millis(100));
+    for login in ["", ":hunter2@"] {
+        let node = Node::on(&format!("redis://{login}{}", relay.address()));
+        wait_until("the cause is named", || node.refusal("ada").contains("max number of clients"));
+    }
+}
+
+#[test]
 fn the_user_in_the_guide_may_do_all_that_the_store_needs() {
     let guide = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/redis.md")).unwrap();
     let create_user = guide.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
@@ -45,7 +60,7 @@ fn the_user_in_the_guide_may_do_all_that_the_store_needs() {
         let ada = [("user", "ada")];
         for days in [1, 1, 1, 1, 363, 1, 800] {
             assert!(!limiter.check(&ada).is_degraded());
-            clock.advance(std::time::Duration::from_hours(24 * days));
+            clock.advance(Duration::from_hours(24 * days));
         }
         limiter.adjust(&ada, 2).unwrap();
         limiter.adjust(&ada, -1).unwrap();

@@ -75,7 +75,9 @@ impl Connection {
         if user.is_some() || password.is_some() {
             match self.send(redis::cmd("AUTH").arg(user).arg(password.as_deref().unwrap_or_default())).await {
                 // The server's own words can repeat the password.
-                Err(Failure::Refused(_)) => return Err(Failure::Refused(Refusal::of_login())),
+                Err(Failure::Refused(it)) if !it.is_at_the_door() => {
+                    return Err(Failure::Refused(Refusal::of_login()));
+                }
                 outcome => outcome?,
             };
         }

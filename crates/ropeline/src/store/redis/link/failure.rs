@@ -59,6 +59,12 @@ impl Refusal {
         Self::new("WRONGPASS", "the server does not accept this user name and password")
     }
 
+    /// Whether the server says this to any new connection before it hangs up: it is in protected mode, or
+    /// has too many clients.
+    pub fn is_at_the_door(&self) -> bool {
+        self.code == "DENIED" || self.detail.starts_with("max number of clients")
+    }
+
     /// Turns a reply that is an error into one.
     pub fn sift(reply: Value) -> Result<Value, Failure> {
         match reply {
@@ -83,6 +89,7 @@ impl Refusal {
             "CLUSTERDOWN" if self.detail.contains("slot not served") => Meaning::TryAgain,
             "READONLY" => Meaning::Demoted,
             code if NO_WRITES.contains(&code) || NO_CALLS.contains(&code) => Meaning::Unfit,
+            _ if self.is_at_the_door() => Meaning::Unfit,
             _ => Meaning::Other,
         }
     }
