@@ -67,6 +67,20 @@ impl From<i64> for Adjustment {
     }
 }
 
+/// An adjustment that has been made.
+#[derive(Debug, Clone, Copy)]
+pub struct Adjusted {
+    pub(crate) is_degraded: bool,
+}
+
+impl Adjusted {
+    /// Whether the store failed, so that only the rules with `on_store_error: local` are sure to have
+    /// counted it, and only on this node.
+    pub fn is_degraded(&self) -> bool {
+        self.is_degraded
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct ByUnit<T> {
     requests: Option<T>,

@@ -67,7 +67,7 @@ mod wait;
 
 pub use attributes::Attributes;
 pub use clock::ManualClock;
-pub use cost::{Adjustment, Cost};
+pub use cost::{Adjusted, Adjustment, Cost};
 pub use decision::{Decision, Outcome};
 pub use error::{Error, LimitError, PolicyError};
 pub use limit::{Algorithm, Limit};

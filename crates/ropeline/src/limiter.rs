@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::attributes::Attributes;
 use crate::clock::{Clock, ManualClock};
-use crate::cost::{Adjustment, Cost};
+use crate::cost::{Adjusted, Adjustment, Cost};
 use crate::decision::Decision;
 use crate::digest::Digester;
 use crate::error::Error;
@@ -104,6 +104,9 @@ impl Limiter {
 
     /// Settles a cost that is known only afterwards. A charge always lands, and may overdraw.
     ///
+    /// While the store fails, `on_store_error` decides, as it does for a check: one rule with `deny` makes
+    /// this an error, and otherwise the result [is degraded](Adjusted::is_degraded).
+    ///
     /// ```
     /// use ropeline::{Adjustment, Limiter};
     ///
@@ -117,7 +120,7 @@ impl Limiter {
         &self,
         request: &(impl Attributes + ?Sized),
         amount: impl Into<Adjustment>,
-    ) -> Result<(), Error> {
+    ) -> Result<Adjusted, Error> {
         pollster::block_on(self.adjust_async(request, &amount.into()))
     }
 
@@ -146,21 +149,22 @@ impl Limiter {
         &'a self,
         request: &A,
         amount: &Adjustment,
-    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, A> {
+    ) -> impl Future<Output = Result<Adjusted, Error>> + Send + use<'a, A> {
         let in_range = amount.amounts.amounts().all(|amount| amount.unsigned_abs() <= MAX_AMOUNT);
         let mut claims = Claims::new();
         self.policy.claim(request, self.digester, |rule, _| amount.amounts.get(rule.unit()), &mut claims);
         let action = Action::Adjust { at_ms: amount.at_ms };
         let refunded: Claims = claims.iter().filter(|claim| claim.amount < 0).copied().collect();
         async move {
+            let mut adjusted = Adjusted { is_degraded: false };
             match &self.backend {
                 _ if !in_range => return Err(Error::OutOfRange),
                 _ if claims.is_empty() => {}
                 Backend::Memory(store) => store.run_then(action, &claims, self.clock.now(), |_, _, _| ()),
-                Backend::Shared(shared) => drop(shared.store.run(&self.call(action, claims)).await?),
+                Backend::Shared(shared) => adjusted = shared.adjust(&self.call(action, claims)).await?,
             }
             refunded.iter().for_each(|claim| self.lines.refunded(claim.key));
-            Ok(())
+            Ok(adjusted)
         }
     }
 

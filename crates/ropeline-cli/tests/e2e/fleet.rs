@@ -84,9 +84,12 @@ async fn a_node_starts_while_redis_is_down_and_each_rule_fails_its_own_way() {
         assert_eq!(verdict(&server, "local").await, (status, true));
     }
     let closed = check(server.api(), "closed", "ada").await;
-    let adjusted =
-        post(server.api(), "/v1/adjust", json!({ "attributes": { "open": "ada" }, "amount": 1 })).await;
-    for answer in [closed, adjusted] {
+    let adjust = async |rule: &str| {
+        post(server.api(), "/v1/adjust", json!({ "attributes": { rule: "ada" }, "amount": -1 })).await
+    };
+    assert_eq!(adjust("local").await.json(), json!({ "status": "ok", "degraded": true }));
+    assert_eq!(verdict(&server, "local").await, (200, true));
+    for answer in [closed, adjust("closed").await] {
         answer.assert_error(503, "rate_limiter_unavailable");
         assert!(answer.header("retry-after").is_some(), "{answer:?}");
     }
@@ -130,8 +133,15 @@ async fn each_change_of_state_is_logged_once_with_its_cause_and_no_password() {
     redis.restart();
     eventually(async || changes(&server).len() >= 3).await;
 
-    assert!(matches!(&changes(&server)[..], [up, down, again]
-        if up == "is up" && down.starts_with("is down: Connection re") && again == up));
+    // A server that is dying may yet accept a connection, which then breaks in one way or another.
+    let causes = ["connection re", "broken pipe", "end of file", "not connected"];
+    let names_a_cause = |line: &str| causes.iter().any(|cause| line.to_lowercase().contains(cause));
+    assert!(
+        matches!(&changes(&server)[..], [up, down, again]
+            if up == "is up" && down.starts_with("is down: ") && names_a_cause(down) && again == up),
+        "{}",
+        server.log()
+    );
     assert!(matches!(&changes(&mistaken)[..], [only] if only.starts_with("is down: WRONGPASS")));
     assert!(!server.log().contains("hunter2") && !mistaken.log().contains("hunter2"));
 }

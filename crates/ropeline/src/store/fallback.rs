@@ -20,8 +20,11 @@ impl Fallback {
         if let Some(closed) = call.claims.iter().find(|claim| fails_closed(claim)) {
             return Decision::unavailable(closed, call.now);
         }
-        let claims: Claims = call.claims.iter().filter_map(|claim| self.share(claim)).collect();
-        self.local.run_then(call.action, &claims, call.now, read).degraded()
+        self.local.run_then(call.action, &self.shares(call), call.now, read).degraded()
+    }
+
+    pub(crate) fn shares(&self, call: &Call) -> Claims {
+        call.claims.iter().filter_map(|claim| self.share(claim)).collect()
     }
 
     /// The claim on this node's share, if its rule counts here.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::fallback::Fallback;
-use super::{Action, Call, Claim, Reading, Store};
+use super::fallback::{Fallback, fails_closed};
+use super::{Action, Call, Claim, Reading, Store, StoreError};
 use crate::clock::Clock;
+use crate::cost::Adjusted;
 use crate::decision::Decision;
 
 pub(crate) struct SharedStore {
@@ -48,6 +49,23 @@ impl SharedStore {
             return synced.decide_here(action, claims, read);
         }
         None
+    }
+
+    /// A budget that is charged only afterwards would have no limit in an outage, if this just failed.
+    pub(crate) async fn adjust(&self, call: &Call) -> Result<Adjusted, StoreError> {
+        match self.store.run(call).await {
+            Ok(_) => Ok(Adjusted { is_degraded: false }),
+            Err(error) if call.claims.iter().any(fails_closed) => Err(error),
+            Err(_) => {
+                self.fallback.local.run_then(
+                    call.action,
+                    &self.fallback.shares(call),
+                    call.now,
+                    |_, _, _| (),
+                );
+                Ok(Adjusted { is_degraded: true })
+            }
+        }
     }
 
     pub(crate) async fn ask(&self, call: Call) -> Decision {

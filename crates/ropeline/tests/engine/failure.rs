@@ -32,7 +32,7 @@ fn failing_open_allows_and_says_so() {
         assert!(decision.is_allowed() && decision.is_degraded() && decision.limit().is_none());
     }
     assert!(!limiter.check(&[("unlimited", "a")]).is_degraded());
-    assert!(matches!(limiter.adjust(&[("open", "a")], 1), Err(Error::Store(_))));
+    assert!(limiter.adjust(&[("open", "a"), ("trial", "a")], 1).unwrap().is_degraded());
 }
 
 #[test]
@@ -54,4 +54,14 @@ fn a_node_alone_admits_its_share_rounded_up() {
     assert_eq!(limiter.check(&[("local", "a")]).retry_after(), Some(Duration::from_secs(900)));
     assert_eq!(limiter.check_with_cost(&[("local", "b")], 10).outcome(), Outcome::Limited);
     assert_eq!(limiter.check_with_cost(&[("local", "b")], 11).outcome(), Outcome::TooCostly);
+}
+
+#[test]
+fn an_adjustment_counts_on_this_nodes_share_unless_a_rule_fails_closed() {
+    let (limiter, local) = (one_of_three_nodes(), [("local", "a")]);
+    assert!(limiter.adjust(&local, 6).unwrap().is_degraded());
+    assert_eq!(limiter.check_with_cost(&local, 0).outcome(), Outcome::Limited);
+    limiter.adjust(&local, -5).unwrap();
+    assert!(matches!(limiter.adjust(&[("local", "a"), ("closed", "a")], 1), Err(Error::Store(_))));
+    assert_eq!(limiter.dry_run(&local, 0).remaining(), Some(3));
 }

@@ -42,6 +42,9 @@ pub struct Api {
 struct Done {
     /// Always `ok`.
     status: &'static str,
+    /// Present, and true, if the store failed and `on_store_error` decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    degraded: Option<bool>,
 }
 
 impl Api {
@@ -122,12 +125,15 @@ async fn check(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Proble
 async fn adjust(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Problem> {
     let call: AdjustCall<'_> = body::parse(json)?;
     match limiter.adjust_async(call.attributes(), &call.adjustment()).await {
-        Ok(()) => Ok(done()),
+        Ok(adjusted) => {
+            let degraded = adjusted.is_degraded().then_some(true);
+            Ok(json_response(StatusCode::OK, &Done { status: "ok", degraded }))
+        }
         Err(error @ Error::OutOfRange) => Err(Problem::Invalid(format!("`amount`: {error}"))),
         Err(_) => Err(UNCONFIRMED),
     }
 }
 
 pub fn done() -> Response<Bytes> {
-    json_response(StatusCode::OK, &Done { status: "ok" })
+    json_response(StatusCode::OK, &Done { status: "ok", degraded: None })
 }

@@ -40,7 +40,7 @@ pub fn racing_threads_admit_exactly_the_limit(with_store: WithStore) {
 pub fn usage_and_waits_saturate(with_store: WithStore) {
     for limit in each_algorithm(1, "366d") {
         let (limiter, _) = limiter(with_store, &per_user(&limit), NOON);
-        let repeat = |times, amount: i64| (0..times).for_each(|_| limiter.adjust("a", amount).unwrap());
+        let repeat = |times, amount: i64| (0..times).for_each(|_| _ = limiter.adjust("a", amount).unwrap());
         repeat(1003, MOST);
         let wait = limiter.check("a").retry_after().unwrap();
         assert_eq!(
