@@ -8,6 +8,7 @@
 )]
 
 mod chart;
+mod http;
 mod row;
 mod server;
 
@@ -20,7 +21,7 @@ use clap::Parser;
 use self::row::Row;
 
 /// The groups of rows, by the name that chooses them.
-const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] = &[];
+const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] = &[("http", http::rows)];
 
 #[derive(Parser)]
 struct Settings {

@@ -36,9 +36,9 @@ pub fn output_of(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-pub fn file_with(text: &str) -> NamedTempFile {
+pub fn file_with(content: impl AsRef<[u8]>) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
-    file.write_all(text.as_bytes()).unwrap();
+    file.write_all(content.as_ref()).unwrap();
     file
 }
 
@@ -99,7 +99,7 @@ pub struct Load {
 
 /// Loads `url` from the load's core. `script` is Lua that shapes the requests, or empty for plain `GET`s.
 pub fn wrk(url: &str, connections: u32, seconds: u32, script: &str) -> Load {
-    let script = file_with(&format!("{script}{WRK_REPORT}"));
+    let script = file_with(format!("{script}{WRK_REPORT}"));
     let mut command = pinned(LOAD_CORE, "wrk");
     command.args(["--threads=1", "--timeout=30s", "--script"]).arg(script.path());
     command.args([&format!("--connections={connections}"), &format!("--duration={seconds}s"), url]);

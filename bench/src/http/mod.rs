@@ -1,0 +1,158 @@
+//! The server beside nginx's `limit_req` and `throttlecrab-server`.
+//!
+//! Each server has one core and one thread. wrk or h2load, on the other core, keeps one request open on each of
+//! 64 connections for two seconds, all for one key. A rate is answers per second of the server's CPU time, the
+//! kernel's share included. Ropeline runs as shipped, with its metrics, log and timeouts, and sends its rate
+//! limit headers; nginx sends none.
+
+mod grpc;
+mod peers;
+
+use std::fs;
+use std::time::Duration;
+
+use crate::Settings;
+use crate::row::{Row, Target, interleave};
+use crate::server::{Load, Server, wrk};
+
+const CONNECTIONS: u32 = 64;
+const SECONDS: u32 = 2;
+const CROWD: u32 = 10_000;
+
+const GENEROUS: &str = "rules: [{ name: api, key: ip, limits: [1000000/s] }]";
+const GENEROUS_BY_USER: &str = "rules: [{ name: api, key: user, limits: [1000000/s] }]";
+const STRICT: &str = "rules: [{ name: api, key: ip, limits: [1/min] }]";
+
+const NGINX: &str = "nginx `limit_req`";
+const THROTTLECRAB: &str = "`throttlecrab-server`";
+
+pub fn rows(settings: &Settings) -> Vec<Row> {
+    rlimit::increase_nofile_limit(u64::MAX).expect("cannot raise the limit on open files");
+    let mut rows = vec![forward_auth(settings), refusals(settings)];
+    rows.extend(forwarding(settings));
+    rows.extend([check(settings), envoy(settings)]);
+    rows.extend(crowd(settings));
+    rows
+}
+
+/// Every request is admitted.
+fn forward_auth(settings: &Settings) -> Row {
+    let ours = Server::ropeline(settings, GENEROUS, "--api", &[]);
+    let theirs = peers::nginx_answering(peers::GENEROUS);
+    let run = |server: &Server| server.rate_under(|| admitted(server, "/v1/auth", CONNECTIONS, "").answers);
+    rate_row("forward-auth", NGINX, 0.9, interleave(settings.rounds, || run(&ours), || run(&theirs)))
+}
+
+/// Every request is refused, but for one a minute.
+fn refusals(settings: &Settings) -> Row {
+    let upstream = peers::upstream();
+    let ours = Server::ropeline(settings, STRICT, "--listen", &["--upstream", &upstream.url("")]);
+    let theirs = peers::nginx_answering(peers::STRICT);
+    let run = |server: &Server| {
+        server.rate_under(|| {
+            let load = wrk(&server.url("/"), CONNECTIONS, SECONDS, "");
+            assert!(load.answers - load.refusals <= 1, "the limit let a flood through");
+            load.refusals
+        })
+    };
+    rate_row("the gateway's 429", NGINX, 0.9, interleave(settings.rounds, || run(&ours), || run(&theirs)))
+}
+
+/// Every request goes to an nginx that gives a 13-byte answer.
+fn forwarding(settings: &Settings) -> [Row; 2] {
+    let upstream = peers::upstream();
+    let ours = Server::ropeline(settings, GENEROUS, "--listen", &["--upstream", &upstream.url("")]);
+    let theirs = peers::nginx_forwarding(&upstream);
+    let run = |server: &Server| {
+        let mut p99 = Duration::ZERO;
+        let rate = server.rate_under(|| {
+            let load = admitted(server, "/", CONNECTIONS, "");
+            p99 = load.p99;
+            load.answers
+        });
+        (rate, p99.as_secs_f64() * 1e3)
+    };
+    let (rates, rounds) = split(interleave(settings.rounds, || run(&ours), || run(&theirs)));
+    let name = "gateway forwarding, 99th percentile".into();
+    [
+        rate_row("gateway forwarding", NGINX, 0.9, rates),
+        Row { name, unit: "ms", against: NGINX, target: Target::RatioAtMost(1.25), rounds },
+    ]
+}
+
+fn check(settings: &Settings) -> Row {
+    let ours = Server::ropeline(settings, GENEROUS_BY_USER, "--api", &[]);
+    let theirs = peers::throttlecrab("http");
+    let run = |server: &Server, path, json| {
+        let script = format!(
+            "wrk.method = 'POST'; wrk.headers['Content-Type'] = 'application/json'; wrk.body = '{json}'"
+        );
+        server.rate_under(|| admitted(server, path, CONNECTIONS, &script).answers)
+    };
+    let rounds = interleave(
+        settings.rounds,
+        || run(&ours, "/v1/check", r#"{"attributes":{"user":"ada"}}"#),
+        || {
+            run(
+                &theirs,
+                "/throttle",
+                r#"{"key":"ada","max_burst":1000000,"count_per_period":1000000,"period":1}"#,
+            )
+        },
+    );
+    rate_row("`POST /v1/check`", THROTTLECRAB, 1.15, rounds)
+}
+
+fn envoy(settings: &Settings) -> Row {
+    let ours = Server::ropeline(settings, GENEROUS_BY_USER, "--grpc", &[]);
+    let theirs = peers::throttlecrab("grpc");
+    let rounds = interleave(
+        settings.rounds,
+        || ours.rate_under(|| grpc::ENVOY.load(&ours)),
+        || theirs.rate_under(|| grpc::THROTTLECRAB.load(&theirs)),
+    );
+    rate_row("Envoy gRPC", THROTTLECRAB, 1.0, rounds)
+}
+
+/// Forward-auth on new servers, with every connection busy. The time includes accepting them, and the memory is
+/// the whole process's at its peak.
+fn crowd(settings: &Settings) -> [Row; 2] {
+    let run = |server: Server| {
+        let rate = server.rate_under(|| admitted(&server, "/v1/auth", CROWD, "").answers);
+        let status = fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+        let figure = |name: &str| -> f64 {
+            let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+            line.trim_end_matches("kB").trim().parse().unwrap()
+        };
+        // The table of open files doubles when it is full, and never shrinks.
+        assert!(figure("FDSize:") >= CROWD.into(), "the connections were not open at once");
+        (rate, figure("VmHWM:") / 1024.0)
+    };
+    let (rates, rounds) = split(interleave(
+        settings.rounds,
+        || run(Server::ropeline(settings, GENEROUS, "--api", &["--max-connections", "16384"])),
+        || run(peers::nginx_answering(peers::GENEROUS)),
+    ));
+    let name = "memory at 10,000 connections".into();
+    [
+        rate_row("forward-auth, 10,000 connections", NGINX, 0.9, rates),
+        Row { name, unit: "MiB", against: NGINX, target: Target::None, rounds },
+    ]
+}
+
+fn admitted(server: &Server, path: &str, connections: u32, script: &str) -> Load {
+    let load = wrk(&server.url(path), connections, SECONDS, script);
+    assert_eq!(load.refusals, 0, "{path} refused requests");
+    load
+}
+
+fn rate_row(name: &str, against: &'static str, least: f64, rounds: Rounds) -> Row {
+    Row { name: name.into(), unit: "per CPU second", against, target: Target::RatioAtLeast(least), rounds }
+}
+
+type Rounds = Vec<(f64, f64)>;
+
+/// Turns rounds that gave two figures a side into the rounds of two rows.
+fn split(rounds: Vec<((f64, f64), (f64, f64))>) -> (Rounds, Rounds) {
+    rounds.into_iter().map(|(ours, theirs)| ((ours.0, theirs.0), (ours.1, theirs.1))).unzip()
+}
