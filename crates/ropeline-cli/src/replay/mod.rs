@@ -11,6 +11,7 @@ mod simulation;
 mod tally;
 mod terminal;
 mod timeline;
+mod words;
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -79,7 +80,7 @@ pub fn run(Args { input, output, policy }: &Args) -> anyhow::Result<()> {
     let report = simulation.finish(summary, output);
 
     // Neither a closed pipe nor a page that cannot be saved costs the user the other output.
-    let saved = output.html.as_deref().map_or(Ok(()), |page| save_page(&report, page));
+    let saved = output.html.as_deref().map_or(Ok(()), |page| save_page(&report, &input.logs, page));
     let printed = print(&report, output, out);
     saved.and(printed.map_err(Into::into))
 }
@@ -97,10 +98,10 @@ fn print(report: &Report, output: &OutputArgs, mut out: impl Write) -> io::Resul
     }
 }
 
-fn save_page(report: &Report, page: &Path) -> anyhow::Result<()> {
+fn save_page(report: &Report, logs: &[PathBuf], page: &Path) -> anyhow::Result<()> {
     let save = || {
         let mut file = BufWriter::new(File::create(page)?);
-        html::write(report, &mut file)?;
+        html::write(report, logs, &mut file)?;
         file.flush()
     };
     save().with_context(|| format!("cannot write {}", page.display()))

@@ -1,7 +1,7 @@
 //! The page of `replay --html`, in a real browser.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -53,8 +53,9 @@ fn the_sample_s_page_tells_its_story_and_fetches_nothing() {
     let mut browser = Browser::start();
     let Replay { summary, url, .. } = &replay_the_sample(&mut browser);
     let share = 100.0 * summary["denied"].as_f64().unwrap() / summary["requests"].as_f64().unwrap();
-    let answer = format!("This policy would have refused {share:.1}% of requests and touched 5 of ");
-    assert!(browser.texts("h1")[0].starts_with(&answer), "{:?}", browser.texts("h1"));
+    let answer = format!("This policy would have refused {share:.1}% of requests.");
+    assert_eq!(browser.texts("h1"), [answer]);
+    assert!(browser.texts("#totals")[0].ends_with("No rule refuses more clients than login: 3 of 67."));
 
     let mut guessers = browser.texts("#rule-1 .clients tbody th");
     guessers.sort();
@@ -129,7 +130,7 @@ fn odd_reports_read_well_and_fit_a_phone() {
         (one_rule("user", "0/min"), one_user(2), "100% of requests and touched 1 of 1 client."),
         (shared, one_user(4), "75.0% of requests."),
         (one_rule("user", "1000000000000/d"), month, "no requests."),
-        (fifty_rules, long_keys, "75.0% of requests and touched 1 of 50 clients."),
+        (fifty_rules, long_keys, "75.0% of requests."),
     ];
     let spilling =
         "[...document.querySelectorAll('h1, .card, svg text, svg rect, .rule table')].filter(element => {
@@ -148,4 +149,25 @@ fn odd_reports_read_well_and_fit_a_phone() {
         // Chromium reports a coordinate that is not a number here.
         assert_eq!(browser.errors(), [""; 0], "{policy}");
     }
+}
+
+#[test]
+fn the_page_names_logs_without_their_place_on_the_machine() {
+    let folder = TempDir::new().unwrap();
+    let logs = ["web1", "web2"].map(|host| folder.path().join(host).join("access.log"));
+    for (log, text) in logs.iter().zip(["time,ip\n1,a\nbroken\n", ""]) {
+        fs::create_dir(log.parent().unwrap()).unwrap();
+        fs::write(log, text).unwrap();
+    }
+    let page_of = |logs: &[PathBuf]| {
+        let page = folder.path().join("page.html");
+        let output = ropeline().args(["replay", "--limit", "1/s", "--html"]).arg(&page).args(logs).output();
+        assert!(output.unwrap().status.success());
+        let source = fs::read_to_string(page).unwrap();
+        assert!(!source.contains(folder.path().to_str().unwrap()));
+        source
+    };
+    assert!(page_of(&logs[..1]).contains(">access.log:3<"));
+    let of_both = page_of(&logs);
+    assert!(of_both.contains(">web1/access.log:3<") && of_both.contains(">web2/access.log is empty"));
 }

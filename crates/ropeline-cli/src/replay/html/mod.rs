@@ -3,33 +3,38 @@
 //! The templates escape all text. Only the style sheets and other templates are marked `safe`.
 
 mod chart;
+mod folders;
 mod peaks;
 mod traffic;
-mod words;
 
 use std::io;
+use std::path::PathBuf;
 
 use askama::Template;
 
 use self::chart::Chart;
+use self::folders::Folders;
 use super::report::{Comparison, Level, LimitName, Peaks, Report, RuleReport, Suggestion};
+use super::words;
 
 const STYLE: &str = concat!(include_str!("../../theme.css"), include_str!("page.css"));
 
 /// In a longer policy, the rules that refused nothing start folded.
 const FEW_RULES: usize = 4;
 
-pub fn write(report: &Report, out: &mut impl io::Write) -> io::Result<()> {
+pub fn write(report: &Report, logs: &[PathBuf], out: &mut impl io::Write) -> io::Result<()> {
     let rules = report.rules.iter().map(|rule| RuleSection::new(report, rule)).collect();
     let comparison = report.comparison.as_ref().filter(|comparison| !comparison.limits.is_empty());
     let comparison = comparison.map(|comparison| ComparisonSection { comparison });
-    Page { report, traffic: traffic::chart(&report.timeline), rules, comparison }.write_into(out)
+    Page { report, folders: Folders::of(logs), traffic: traffic::chart(&report.timeline), rules, comparison }
+        .write_into(out)
 }
 
 #[derive(Template)]
 #[template(path = "replay/html/page.html")]
 struct Page<'a> {
     report: &'a Report,
+    folders: Folders,
     traffic: Chart,
     rules: Vec<RuleSection<'a>>,
     comparison: Option<ComparisonSection<'a>>,
@@ -37,20 +42,25 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn files(&self) -> String {
-        match self.report.files.as_slice() {
+        self.folders.hide(&match self.report.files.as_slice() {
             [first, rest @ ..] if rest.len() > 2 => format!("{first} and {} more files", rest.len()),
             files => files.join(", "),
-        }
+        })
     }
 
     fn shadow_refuses(&self) -> bool {
         self.report.rules.iter().any(|rule| rule.shadow && rule.denied > 0)
     }
 
-    /// How many clients were refused, and of how many. A shadow rule refuses nobody, and a shared counter is no client.
-    fn clients(&self) -> (u64, u64) {
-        let rules = self.report.rules.iter().filter(|rule| !rule.shadow && !rule.key.is_empty());
-        rules.fold((0, 0), |(affected, all), rule| (affected + rule.clients_affected, all + rule.clients))
+    /// A shadow rule refuses nobody, and a shared counter is no client.
+    fn rules_with_clients(&self) -> impl DoubleEndedIterator<Item = &RuleReport> {
+        self.report.rules.iter().filter(|rule| !rule.shadow && !rule.key.is_empty() && rule.clients > 0)
+    }
+
+    /// The first of the rules that refused the most clients. A sum would count a client once for each rule.
+    fn harshest_rule(&self) -> Option<&RuleReport> {
+        let refusing = self.rules_with_clients().filter(|rule| rule.clients_affected > 0);
+        refusing.rev().max_by_key(|rule| rule.clients_affected)
     }
 }
 

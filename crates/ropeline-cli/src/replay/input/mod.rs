@@ -22,6 +22,7 @@ pub use args::InputArgs;
 use plan::Plan;
 pub use record::Request;
 use source::Source;
+pub use source::shown_path;
 pub use summary::Summary;
 
 /// Hands `each` the requests of all the logs, in time order and in one pass.
@@ -34,8 +35,8 @@ pub fn read(
     let progress = progress_bar(args)?;
     let mut summary = Summary::default();
     let mut sources = Vec::new();
-    for path in &args.logs {
-        sources.extend(Source::open(path, args, &plan, &progress, &mut summary)?);
+    for file in 0..args.logs.len() {
+        sources.extend(Source::open(file, args, &plan, &progress, &mut summary)?);
     }
     anyhow::ensure!(!sources.is_empty(), "the log is empty");
 

@@ -1,6 +1,6 @@
 //! Decimal numbers, read exactly.
 
-use ropeline::unstable::{MAX_AMOUNT, masked, printable};
+use ropeline::unstable::{masked, printable};
 
 /// The number times 10 to the `scale`, rounded down, and whether that lost nothing.
 pub fn decimal(text: &str, scale: i32) -> Option<(u128, bool)> {
@@ -26,6 +26,7 @@ pub fn decimal(text: &str, scale: i32) -> Option<(u128, bool)> {
     Some((value.checked_mul(10_u128.checked_pow(places.max(0) as u32)?)?, exact))
 }
 
+/// A cost past any capacity is still a request, which the engine finds too costly.
 pub fn cost(text: &[u8]) -> Result<u64, String> {
     let text = String::from_utf8_lossy(text.trim_ascii());
     if text.rsplit_once(['.', ',']).is_some_and(|(_, last)| last.len() == 3 && last.parse::<u16>().is_ok()) {
@@ -35,8 +36,8 @@ pub fn cost(text: &[u8]) -> Result<u64, String> {
         ));
     }
     match decimal(&text, 0) {
-        Some((cost, true)) if cost <= MAX_AMOUNT.into() => Ok(cost as u64),
-        _ => Err(format!("{} is not a whole number from 0 to 10^12", quoted(&text))),
+        Some((cost, true)) => Ok(cost.try_into().unwrap_or(u64::MAX)),
+        _ => Err(format!("{} is not a whole number of 0 or more", quoted(&text))),
     }
 }
 

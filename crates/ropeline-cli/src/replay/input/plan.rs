@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use ropeline::unstable::http::logged;
-use ropeline::unstable::{MAX_AMOUNT, attributes_read, parse_address, shares_when_missing, units};
+use ropeline::unstable::{attributes_read, parse_address, shares_when_missing, units};
 use ropeline::{Cost, Policy};
 
 use super::args::{InputArgs, Mapping};
@@ -145,9 +145,9 @@ impl Slot<'_> {
         };
         let mut sum = None;
         for text in fields.iter().filter_map(|field| line.field(field)).filter(stated) {
-            sum = Some(sum.unwrap_or(0) + number::cost(&text)?);
+            sum = Some(number::cost(&text)?.saturating_add(sum.unwrap_or(0)));
         }
-        if sum > Some(MAX_AMOUNT) { Err("the sum is above 10^12".into()) } else { Ok(sum) }
+        Ok(sum)
     }
 }
 

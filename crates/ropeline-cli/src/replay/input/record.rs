@@ -49,7 +49,7 @@ pub struct Request<'a> {
     pub time: u64,
     /// From 1, in its file.
     pub line: u64,
-    /// Its place in the summary's `files`.
+    /// Its file's place among the arguments, from 0.
     pub file: usize,
     pub cost: &'a Cost,
     pub(super) record: &'a Record,

@@ -21,7 +21,7 @@ const SPREADSHEET_DAYS: Range<u64> = 36_526_000_000..73_051_000_000;
 
 pub(super) struct Source<'a> {
     name: String,
-    /// Its place in the summary's `files`.
+    /// Its place among the arguments.
     file: usize,
     plan: &'a Plan<'a>,
     /// `None` once the last line has been read.
@@ -34,20 +34,17 @@ pub(super) struct Source<'a> {
 impl<'a> Source<'a> {
     /// `None` if the log is empty, as the newest of a rotated set often is.
     pub fn open(
-        path: &Path,
+        file: usize,
         args: &InputArgs,
         plan: &'a Plan<'a>,
         progress: &ProgressBar,
         summary: &mut Summary,
     ) -> anyhow::Result<Option<Self>> {
+        let path = args.logs[file].as_path();
         let (name, lines) = if path == "-" {
             ("standard input".to_owned(), Lines::new(progress.wrap_read(io::stdin())))
         } else {
-            let name = path.iter().map(|part| printable(&part.to_string_lossy())).collect::<PathBuf>();
-            (
-                name.display().to_string(),
-                fs::File::open(path).and_then(|file| Lines::new(progress.wrap_read(file))),
-            )
+            (shown_path(path), fs::File::open(path).and_then(|file| Lines::new(progress.wrap_read(file))))
         };
         let lines = lines.with_context(|| format!("cannot read {name}"))?;
         let Some((format, reader)) = Reader::new(lines, args, plan).with_context(|| name.clone())? else {
@@ -57,7 +54,7 @@ impl<'a> Source<'a> {
         summary.warnings.extend(reader.advice().map(|advice| format!("{name} {advice}")));
         let mut source = Self {
             name: name.clone(),
-            file: summary.files.len(),
+            file,
             plan,
             reader: Some(reader),
             window: Window::new(args.reorder),
@@ -121,4 +118,9 @@ impl<'a> Source<'a> {
         }
         Ok(())
     }
+}
+
+/// Safe to print.
+pub fn shown_path(path: &Path) -> String {
+    path.iter().map(|part| printable(&part.to_string_lossy())).collect::<PathBuf>().display().to_string()
 }

@@ -2,21 +2,21 @@
 
 use std::io::{self, Write};
 
-use super::table::{self, BOLD, counted, headings, number, share, wait};
+use super::table::{self, BOLD, headings};
 use crate::replay::report::{AlgorithmReport, Comparison, LimitName, Report, Suggestion};
+use crate::replay::words::{count, delay, number, share};
 
 pub fn write_comparison(report: &Report, comparison: &Comparison, out: &mut impl Write) -> io::Result<()> {
     let row = |label: &str, figure: &dyn Fn(&AlgorithmReport) -> String| -> Vec<String> {
         [label.to_owned()].into_iter().chain(comparison.algorithms.iter().map(figure)).collect()
     };
-    let wait = |milliseconds| if milliseconds == 0 { "-".into() } else { wait(milliseconds) };
     let mut rows = vec![
         row("", &|one| one.algorithm.clone()),
         row("refused", &|one| number(one.denied)),
         row("clients affected", &|one| number(one.clients_affected)),
         row("delayed", &|one| number(one.delayed)),
-        row("mean delay", &|one| wait(one.mean_delay_ms)),
-        row("longest delay", &|one| wait(one.max_delay_ms)),
+        row("mean delay", &|one| delay(one.mean_delay_ms)),
+        row("longest delay", &|one| delay(one.max_delay_ms)),
     ];
     let several = comparison.limits.len() > 1;
     let label =
@@ -40,7 +40,7 @@ pub fn write_comparison(report: &Report, comparison: &Comparison, out: &mut impl
     writeln!(
         out,
         "  The sliding counter disagrees with the exact log on {} ({}): it alone allows {} and refuses {}.",
-        counted(lenient + strict, "request"),
+        count(lenient + strict, "request"),
         share(lenient + strict, report.requests),
         number(lenient),
         number(strict)

@@ -1,13 +1,14 @@
 //! The report as text for people.
 
 mod advice;
-pub mod table;
+mod table;
 
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use self::table::{BOLD, DIM, counted, headings, number, share};
+use self::table::{BOLD, DIM, headings};
 use super::report::{Report, RuleReport, Timeline};
+use super::words::{count, number, share};
 
 const TOP_CLIENTS: usize = 5;
 const CHART_COLUMNS: usize = 60;
@@ -34,7 +35,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 /// What was wrong with the input.
 pub fn write_notes(report: &Report, out: &mut impl Write) -> io::Result<()> {
     if report.skipped > 0 {
-        writeln!(out, "{BOLD}warning:{BOLD:#} skipped {}", counted(report.skipped, "line"))?;
+        writeln!(out, "{BOLD}warning:{BOLD:#} skipped {}", count(report.skipped, "line"))?;
     }
     for skipped in &report.first_skipped {
         writeln!(out, "  {}:{}: {}", skipped.file, skipped.line, skipped.reason)?;
@@ -47,7 +48,7 @@ fn write_totals(report: &Report, out: &mut impl Write) -> io::Result<()> {
         let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time));
         time.to_string().replace('T', " ").replace('Z', "")
     });
-    writeln!(out, "{BOLD}{}{BOLD:#} from {start} to {end} UTC", counted(report.requests, "request"))?;
+    writeln!(out, "{BOLD}{}{BOLD:#} from {start} to {end} UTC", count(report.requests, "request"))?;
     writeln!(out, "{}", outcomes(report.allowed, report.delayed, report.denied, "refused"))
 }
 
@@ -92,7 +93,7 @@ fn write_rule(rule: &RuleReport, out: &mut impl Write) -> io::Result<()> {
     }
     let (affected, share_affected) =
         (number(rule.clients_affected), share(rule.clients_affected, rule.clients));
-    writeln!(out, "  {affected} of {} affected ({share_affected})", counted(rule.clients, "client"))?;
+    writeln!(out, "  {affected} of {} affected ({share_affected})", count(rule.clients, "client"))?;
     if rule.top_clients.is_empty() {
         return Ok(());
     }

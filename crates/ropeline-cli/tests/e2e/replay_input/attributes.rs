@@ -25,6 +25,20 @@ fn a_combined_line_supplies_all_that_it_logs() {
 }
 
 #[test]
+fn what_syslog_or_a_container_runtime_puts_first_is_not_the_client() {
+    let line = |start| replay(format!(r#"{start} - ada {TIME} "GET / HTTP/1.1" 200 5"#));
+    for start in [
+        "Jan  1 12:00:00 10.0.0.9 nginx[812]: 192.0.2.7",
+        "<190>1 2026-01-01T12:00:00Z web1 nginx - - - 192.0.2.7",
+        "web-1  | 192.0.2.7",
+        "2026-01-01T12:00:00.1Z stdout F 192.0.2.7, 10.0.0.2",
+    ] {
+        assert_has(line(start), "ip: 192.0.2.7, user: ada, host: {not: '*'}");
+    }
+    line("web-1 | crawler.example").fails(1, "not an access log");
+}
+
+#[test]
 fn a_dash_is_missing_and_a_scanner_has_only_its_address() {
     assert_has(
         replay(format!(r#"crawler.example - - {TIME} "\x16\x03 \x01" 400 0 "-" "-""#)),
@@ -99,9 +113,18 @@ fn costs_come_from_their_own_fields_or_a_sum_of_others() {
                   {"time":1,"ip":"a","cost":null}"#;
     assert_eq!(replay(json).each("remaining"), [97, 97, 96]);
     assert_eq!(replay(json).policy(budget).each("remaining"), [993, 893, 893]);
-    for cost in ["-1", "1.5", "1.000", "1000000000001"] {
+    for cost in ["-1", "1.5", "1.000"] {
         replay(format!("time,ip,cost\n1,a,{cost}")).fails(1, "line 2: `cost`");
     }
+}
+
+#[test]
+fn a_cost_past_every_capacity_is_too_costly() {
+    let log = || replay("time,ip,cost\n1,a,1000000000001\n1,a,1e30\n1,a,1");
+    let expected = ["too_costly", "too_costly", "allowed"];
+    assert_eq!(log().each("outcome"), expected);
+    assert_eq!(log().with("--map", "cost=cost+cost").each("outcome"), expected);
+    assert!(log().printed("--suggest").contains("1 of 1"));
 }
 
 #[test]

@@ -38,3 +38,8 @@ fn standard_input_can_be_joined_gzip_files() {
     replay.args = vec!["-".into()];
     assert_eq!(replay.each("line"), [2, 1]);
 }
+
+#[test]
+fn a_decision_names_its_file_by_its_place_among_the_arguments() {
+    assert_eq!(replay("").and(log(&[2])).and(log(&[1])).each("file"), [3, 2]);
+}

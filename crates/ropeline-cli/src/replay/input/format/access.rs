@@ -132,9 +132,25 @@ fn who(text: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
         None
     } else if second == b"-" || after_third.is_empty() {
         Some((b"", first, after_second))
-    } else {
+    } else if third == b"-" || word(after_third).1.is_empty() {
         Some((first, second, after_third))
+    } else {
+        past_a_prefix(after_second)
     }
+}
+
+/// Syslog and container runtimes put words of their own first. The peer is then the address before a dash.
+fn past_a_prefix(mut text: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
+    while !text.is_empty() {
+        let (peer, rest) = list(text);
+        if let (b"-", user) = word(rest)
+            && parse_address(peer.rsplit(|&byte| byte == b',').next()?.trim_ascii()).is_some()
+        {
+            return Some((b"", peer, user));
+        }
+        text = rest;
+    }
+    None
 }
 
 /// The first word, and what follows the spaces after it.

@@ -1,10 +1,8 @@
-//! Numbers and times for the page, rounded as on the terminal. They take `Borrow`, since templates pass references.
+//! Numbers and times for people, on a terminal or a page. They take `Borrow`, since templates pass references.
 
 use std::borrow::Borrow;
 use std::fmt;
 use std::time::{Duration, UNIX_EPOCH};
-
-use crate::replay::terminal::table;
 
 pub const SECOND: u64 = 1000;
 pub const MINUTE: u64 = 60 * SECOND;
@@ -13,12 +11,17 @@ pub const DAY: u64 = 24 * HOUR;
 
 /// `12,345`
 pub fn number(value: impl Borrow<u64>) -> String {
-    table::number(*value.borrow())
+    let value = *value.borrow();
+    match value / 1_000 {
+        0 => value.to_string(),
+        thousands => format!("{},{:03}", number(thousands), value % 1_000),
+    }
 }
 
 /// `1 client`, `2 clients`
 pub fn count(value: impl Borrow<u64>, noun: &str) -> String {
-    table::counted(*value.borrow(), noun)
+    let value = *value.borrow();
+    format!("{} {noun}{}", number(value), if value == 1 { "" } else { "s" })
 }
 
 /// `1.5k`, for an axis.
@@ -32,7 +35,13 @@ pub fn short(value: u64) -> String {
 
 /// A percentage that never rounds some to none, or most to all.
 pub fn share(part: impl Borrow<u64>, whole: impl Borrow<u64>) -> String {
-    table::share(*part.borrow(), *whole.borrow())
+    let (part, whole) = (*part.borrow(), *whole.borrow());
+    match part as f64 * 100.0 / whole as f64 {
+        _ if part == 0 => "0%".into(),
+        _ if part == whole => "100%".into(),
+        ..0.1 => "<0.1%".into(),
+        percent => format!("{:.1}%", percent.min(99.9)),
+    }
 }
 
 /// What follows "per": `minute`, `30 seconds`.
@@ -46,7 +55,8 @@ pub fn step(ms: impl Borrow<u64>) -> String {
 pub fn delay(ms: impl Borrow<u64>) -> String {
     match *ms.borrow() {
         0 => "–".to_owned(),
-        ms => table::wait(ms),
+        ms @ ..SECOND => format!("{ms} ms"),
+        ms => format!("{}.{} s", number(ms.div_ceil(100) / 10), ms.div_ceil(100) % 10),
     }
 }
 
