@@ -2,7 +2,7 @@
 
 use std::{fmt, io, net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::anyhow;
 use tokio::{
     net::{TcpListener, TcpSocket},
     select,
@@ -80,8 +80,11 @@ pub struct Listener {
 
 impl Listener {
     pub fn bind(role: Role, address: SocketAddr, max_connections: u32) -> anyhow::Result<Self> {
-        let socket = listen(address)
-            .with_context(|| format!("the {role} cannot listen on {address} (set by {})", role.flag()))?;
+        let socket = listen(address).map_err(|error| {
+            let flag = role.flag();
+            let or_off = if role == Role::Gateway { "" } else { ", or `off`" };
+            anyhow!("the {role} cannot listen on {address}: {error}; give {flag} another address{or_off}")
+        })?;
         Ok(Self {
             address: socket.local_addr()?,
             socket,

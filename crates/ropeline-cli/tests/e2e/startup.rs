@@ -87,12 +87,36 @@ fn bad_usage_exits_with_2_and_names_the_remedy_but_no_secret() {
 }
 
 #[test]
-fn a_port_in_use_exits_with_1() {
+fn a_port_in_use_exits_with_1_and_one_line_that_says_what_to_do() {
     let first = Server::start(&["--limit", "5/min"]);
-    let address = first.api().to_string();
-    let (status, message) = failure(ropeline().args(["serve", "--limit", "5/min", "--api", &address]));
-    assert_eq!(status, Some(1));
-    assert!(message.contains(&format!("cannot listen on {address} (set by --api)")), "{message}");
+    for (flag, address) in [("--api", first.api()), ("--admin", first.admin())] {
+        let mut second = ropeline();
+        second
+            .args(["serve", "--limit", "5/min", flag, &address.to_string()])
+            .env("ROPELINE_API", "127.0.0.1:0");
+        let (status, message) = failure(&mut second);
+        assert_eq!((status, message.lines().count()), (Some(1), 1), "{message}");
+        assert!(message.contains(&format!("cannot listen on {address}")), "{message}");
+        assert!(message.contains(&format!("give {flag} another address, or `off`")), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn the_kubernetes_manifest_s_flags_and_policy_start_a_gateway() {
+    let manifest = include_str!("../../../../deploy/kubernetes.yaml");
+    let (_, policy) = manifest.split_once("policy.yaml: |\n").unwrap();
+    let upstream = Upstream::ok().await;
+    let flags = manifest.lines().filter_map(|line| line.trim().strip_prefix("- ")?.split_once('='));
+    let args: Vec<_> = (flags.filter(|(flag, _)| *flag != "--policy"))
+        .flat_map(|(flag, value)| match value {
+            "http://app" => [flag, upstream.url.as_str()],
+            _ if value.starts_with("0.0.0.0:") => [flag, "127.0.0.1:0"],
+            _ => [flag, value],
+        })
+        .collect();
+    let server = Server::with_policy(policy.split_once("---").unwrap().0, &args);
+    assert_eq!(get(server.gateway(), "/", &[]).await.status, 200);
+    assert_eq!(get(server.api(), "/readyz", &[]).await.status, 200);
 }
 
 #[test]

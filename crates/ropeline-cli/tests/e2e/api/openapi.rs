@@ -82,3 +82,18 @@ async fn real_calls_and_answers_are_as_the_document_says() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_refusal_of_a_web_page_is_described_on_every_route() {
+    let server = Server::start(&["--limit", "9/d"]);
+    let document = get(server.api(), "/openapi.json", &[]).await.json();
+    let from_a_page = [JSON, ("origin", "https://shop.example"), ("sec-fetch-site", "cross-site")];
+    for (method, path) in
+        [("post", "/v1/check"), ("post", "/v1/adjust"), ("get", "/v1/auth"), ("get", "/v1/auth-nginx")]
+    {
+        let answer = send(server.api(), request(&method.to_uppercase(), path, &from_a_page, full(""))).await;
+        assert_eq!(answer.status, 403, "{path}");
+        let content = &document["paths"][path][method]["responses"]["403"]["content"];
+        assert!(fits(&answer.json(), &content["application/json"]["schema"], &document), "{path}");
+    }
+}

@@ -143,3 +143,34 @@ async fn an_upstream_that_is_down_is_counted() {
     assert_eq!(get(server.gateway(), "/", &[]).await.status, 502);
     assert_eq!(Metrics::of(&server).await.get(r#"upstream_errors_total{kind="unreachable"}"#), 1);
 }
+
+#[tokio::test]
+async fn every_counter_is_either_live_or_counted_as_evicted() {
+    const RULES: u64 = 200;
+    let rules: String =
+        (0..RULES).map(|n| format!("  - {{ name: r{n}, key: user, limits: [1/d] }}\n")).collect();
+    let server = Server::with_policy(&format!("rules:\n{rules}"), &["--max-memory", "1MiB"]);
+    let users = 250;
+    for user in 0..users {
+        assert_eq!(check(&server, json!({ "user": format!("u{user}") })).await, 200);
+    }
+    let metrics = Metrics::of(&server).await;
+    assert!(metrics.get("evictions_total") > 0 && metrics.get("memory_bytes") <= 1 << 20);
+    assert_eq!(metrics.get("evictions_total") + metrics.get("live_counters"), users * RULES);
+}
+
+#[tokio::test]
+async fn usage_that_awaits_the_next_sync_is_unacknowledged() {
+    let redis = Redis::start();
+    let policy = "rules: [{ name: a, key: [], limits: [1000000/d], sync: { every: 1min } }]";
+    let server = Server::with_policy(policy, &["--store", &redis.url(), "--store-timeout", "30s"]);
+    let unacknowledged = async || Metrics::of(&server).await.get("sync_unacknowledged_units");
+    assert_eq!(unacknowledged().await, 0);
+    // The first request goes to Redis, and a report can fall between two readings.
+    eventually(async || {
+        let before = unacknowledged().await;
+        post_check(&server, json!({ "attributes": {}, "cost": 7 })).await;
+        unacknowledged().await == before + 7
+    })
+    .await;
+}

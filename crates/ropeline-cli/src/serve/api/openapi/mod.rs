@@ -84,6 +84,7 @@ impl Generator {
             self.answer::<Error>("Ropeline and the upstream could read the request differently.");
         responses["429"] = self.refusal("Limited, or too costly.");
         responses["503"] = self.refusal_or_error("A rule fails closed, or too many requests are being held.");
+        self.add_problem(&mut operation, super::FROM_A_PAGE);
         operation
     }
 
@@ -91,7 +92,8 @@ impl Generator {
         let mut operation = self.forward_auth("authNginx", "The same as /v1/auth, for nginx's auth_request");
         let mut refused =
             self.refusal_or_error("Refused, with the headers and body that /v1/auth would send.");
-        refused["headers"]["X-RateLimit-Status"] = number_header("The real status: 400, 429 or 503.");
+        refused["headers"]["X-RateLimit-Status"] =
+            number_header("The real status: 400, 429 or 503. Absent when a web page made the call.");
         operation["responses"]["403"] = refused;
         operation
     }
