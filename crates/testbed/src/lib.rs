@@ -26,7 +26,7 @@ pub use server::Redis;
 pub use tls::TlsRedis;
 
 /// How long anything may take, on a busy machine, before a test gives up.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Polls `condition` until it holds, and tells how long that took. `what` completes "waiting until".
 #[track_caller]

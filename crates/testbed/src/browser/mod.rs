@@ -108,6 +108,7 @@ impl Browser {
     pub fn set_viewport(&mut self, width: u32, height: u32) {
         let metrics = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
         self.devtools.call("Emulation.setDeviceMetricsOverride", metrics);
+        self.wait_until(&format!("innerWidth == {width}"));
     }
 
     #[track_caller]

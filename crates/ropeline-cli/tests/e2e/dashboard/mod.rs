@@ -32,7 +32,7 @@ async fn check(server: &Server, attributes: &Value, times: usize) -> Vec<u16> {
 fn open(server: &Server) -> Browser {
     let mut browser = Browser::start();
     browser.open(&format!("http://{}/", server.admin()));
-    browser.wait_until("document.querySelector('#pulse').innerText != 'Connecting'");
+    browser.wait_until("['Live', 'Locked'].includes(document.querySelector('#pulse').innerText)");
     browser
 }
 

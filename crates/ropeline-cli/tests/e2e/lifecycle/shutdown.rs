@@ -66,7 +66,9 @@ async fn queued_requests_get_their_turn() {
     for _ in 0..4 {
         callers.push(send_raw(server.gateway(), "GET / HTTP/1.1\r\nhost: a\r\n\r\n").await);
     }
-    eventually(async || !upstream.seen().is_empty()).await;
+    // A connection whose request has not been read yet counts as idle, and is closed.
+    let all_queued = r#"ropeline_requests_total{outcome="allowed"} 4"#;
+    eventually(async || get(server.admin(), "/metrics", &[]).await.text().contains(all_queued)).await;
     server.signal("INT");
     for caller in callers {
         assert!(read_until_closed(caller).await.starts_with("HTTP/1.1 200"));
@@ -153,6 +155,7 @@ async fn unsynced_usage_reaches_redis_or_the_log() {
     let url = redis.url();
     let spend = async |timeout, remaining: [&str; 3]| {
         let server = Server::with_policy(policy, &["--store", &url, "--store-timeout", timeout]);
+        server.logs("is up", 1).await;
         for remaining in remaining {
             assert_eq!(
                 get(server.api(), "/v1/auth", &[]).await.header("x-ratelimit-remaining"),
@@ -165,7 +168,7 @@ async fn unsynced_usage_reaches_redis_or_the_log() {
     first.signal("TERM");
     first.stops().await;
 
-    let mut second = spend("2s", ["996", "995", "994"]).await;
+    let mut second = spend("5s", ["996", "995", "994"]).await;
     redis.kill();
     assert_eq!(get(second.api(), "/readyz", &[]).await.status, 200);
     second.signal("TERM");
