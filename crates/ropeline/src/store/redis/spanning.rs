@@ -39,6 +39,10 @@ pub(super) async fn run(
     is_abandoned: impl Fn() -> bool,
 ) -> Outcome {
     let mut parts = parts_of(lanes, call, split);
+    // A shadow rule never changes the answer, so one whose node is down is left out.
+    if matches!(call.action, Action::Check | Action::DryRun | Action::Refused) && !is_shadow(call) {
+        parts.retain(|part| !is_shadow(&part.call) || lanes.link.check_up(part.slot).is_ok());
+    }
     let first_step = if call.action.is_request() { Action::Peek } else { call.action };
     try_join_all(parts.iter_mut().map(|part| part.run(lanes, first_step))).await?;
     let may_pass = parts.iter().all(Part::has_room);
@@ -50,7 +54,11 @@ pub(super) async fn run(
         }
         _ => {}
     }
-    Ok(join(&parts, call.claims.len()))
+    Ok(join(&parts, &call.claims))
+}
+
+fn is_shadow(call: &Call) -> bool {
+    call.claims.iter().all(|claim| claim.quota.rule.shadow)
 }
 
 fn parts_of(lanes: &Lanes, call: &Call, split: Split) -> Vec<Part> {
@@ -66,16 +74,20 @@ fn parts_of(lanes: &Lanes, call: &Call, split: Split) -> Vec<Part> {
     positions.chunk_by(|&one, &next| split == Split::BySlot && slots[one] == slots[next]).map(part).collect()
 }
 
-/// The time is that of a part that refused, so that its wait is right by its own node's clock.
-fn join(parts: &[Part], claims: usize) -> Answer {
+/// The time is that of a part that refused, so that its wait is right by its own node's clock. A claim that
+/// was left out reads as unused.
+fn join(parts: &[Part], claims: &[Claim]) -> Answer {
     let deciding = parts.iter().max_by_key(|part| (!part.has_room(), part.answer.now));
-    let mut readings = smallvec![Reading::default(); claims];
+    let now = deciding.map_or(0, |part| part.answer.now);
+    let unused = |claim: &Claim| State::unused(claim.limit().algorithm).snapshot(claim.limit(), now, 0);
+    let readings = claims.iter().map(|claim| Reading { fitted: true, after: unused(claim) }).collect();
+    let mut answer = Answer { now, readings };
     for part in parts {
         for (&position, reading) in part.positions.iter().zip(&part.answer.readings) {
-            readings[position] = *reading;
+            answer.readings[position] = *reading;
         }
     }
-    Answer { now: deciding.map_or(0, |part| part.answer.now), readings }
+    answer
 }
 
 async fn take_in_turn(

@@ -30,7 +30,7 @@ fn a_server_that_repeats_the_password_is_not_quoted() {
 fn a_server_with_too_many_clients_is_not_taken_for_a_wrong_password() {
     let redis = Redis::start();
     let mut only_client = redis.connection();
-    testbed::redis::cmd("CONFIG").arg(&["SET", "maxclients", "1"]).exec(&mut only_client).unwrap();
+    testbed::redis::cmd("CONFIG").arg("SET").arg("maxclients").arg(1).exec(&mut only_client).unwrap();
     // The refusal is sent unasked, and is lost if it comes before the first command has left.
     let relay = Relay::to(redis.address());
     relay.delay_replies(Duration::from_millis(100));

@@ -43,6 +43,30 @@ fn a_dead_node_takes_down_only_its_own_slots_until_its_replica_takes_over() {
 }
 
 #[test]
+fn a_shadow_rule_on_a_dead_node_does_not_change_the_answer() {
+    let mut cluster = Cluster::start();
+    let node = Node::on(&cluster.url());
+    let user = user_on(&cluster.nodes()[1], &node, "a");
+    node.assert_recovers();
+    cluster.nodes_mut()[0].kill();
+    // The second failure proves that the node is known to be down, and not just out of reach.
+    let unlucky = (0..200).map(|number| format!("b{number}")).find(|user| node.charge(user).is_none());
+    assert_eq!(node.charge(&unlucky.unwrap()), None);
+
+    let limiter = node.limiter.with_policy(crate::policy(
+        "rules:
+        - { name: r, key: user, limits: [20/364d], on_store_error: deny }
+        - { name: trial, key: team, limits: [0/d, { rate: 5/h, algorithm: sliding_log }], shadow: true }",
+    ));
+    let decisions: Vec<_> =
+        (0..30).map(|team| limiter.check(&[("user", user.clone()), ("team", team.to_string())])).collect();
+    assert!(decisions.iter().all(|decision| !decision.is_degraded()));
+    assert_eq!(decisions.iter().filter(|decision| decision.is_allowed()).count(), 20);
+    let reported = decisions[..20].iter().filter(|decision| decision.shadow_denied().count() == 1).count();
+    assert!((1..20).contains(&reported), "only the live nodes' slots report: {reported}");
+}
+
+#[test]
 fn a_slot_moves_to_a_new_node_under_traffic_and_every_request_counts_once() {
     let cluster = Cluster::start();
     let (source, target) = (&cluster.nodes()[0], &cluster.add_node());
