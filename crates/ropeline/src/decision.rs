@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::algorithm::{Meter, Snapshot};
 use crate::limit::{Algorithm, Limit};
@@ -62,20 +62,36 @@ pub struct Decision {
 impl Decision {
     #[inline]
     pub(crate) fn new(claims: &[Claim], now: u64, readings: &[Reading]) -> Self {
-        let mut decision = Self::unlimited(now);
+        match (claims, readings) {
+            ([claim], [reading]) => Self::of_one(claim, now, *reading),
+            _ => Self::of_many(claims, now, readings),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_one(claim: &Claim, now: u64, reading: Reading) -> Self {
+        if claim.quota.rule.shadow {
+            let shadow_denied = if reading.fitted { SmallVec::new() } else { smallvec![claim.quota] };
+            return Self { shadow_denied, ..Self::unlimited(now) };
+        }
+        let delay = if reading.fitted { delay(claim, reading.after, now) } else { 0 };
+        Self { delay, ..Self::showing(claim, now, reading.after, reading.fitted) }
+    }
+
+    fn of_many(claims: &[Claim], now: u64, readings: &[Reading]) -> Self {
         let allowed = is_allowed(claims, readings);
+        let (mut longest_delay, mut shadow_denied) = (0, SmallVec::<[&Quota; 2]>::new());
         let mut shown: Option<(&Claim, &Reading)> = None;
         for (claim, reading) in claims.iter().zip(readings) {
-            if claim.quota.rule.shadow {
-                if !reading.fitted && !decision.shadow_denied().any(|name| *name == *claim.quota.rule.name) {
-                    decision.shadow_denied.push(claim.quota);
+            let rule = &claim.quota.rule;
+            if rule.shadow {
+                if !reading.fitted && shadow_denied.iter().all(|noted| noted.rule.name != rule.name) {
+                    shadow_denied.push(claim.quota);
                 }
                 continue;
             }
-            if allowed && claim.limit().algorithm == Algorithm::LeakyBucket {
-                // Its turn comes when only its own cost is left in the bucket.
-                decision.delay =
-                    decision.delay.max(reading.after.wait_until(claim.limit(), now, claim.cost()));
+            if allowed {
+                longest_delay = longest_delay.max(delay(claim, reading.after, now));
             }
             let severity = |(claim, reading): (&Claim, &Reading)| match allowed {
                 true => u64::MAX - reading.after.remaining(claim.limit(), now),
@@ -85,15 +101,27 @@ impl Decision {
                 shown = Some((claim, reading));
             }
         }
-        if let Some((claim, reading)) = shown {
-            (decision.quota, decision.counter, decision.cost) =
-                (Some(claim.quota), Some(reading.after), claim.cost());
-            if !allowed {
-                let hopeless = claim.quota.is_too_costly(claim.cost());
-                decision.outcome = if hopeless { Outcome::TooCostly } else { Outcome::Limited };
-            }
+        let decision = match shown {
+            Some((claim, reading)) => Self::showing(claim, now, reading.after, allowed),
+            None => Self::unlimited(now),
+        };
+        Self { delay: longest_delay, shadow_denied, ..decision }
+    }
+
+    #[inline]
+    fn showing(claim: &Claim, now: u64, counter: Snapshot, allowed: bool) -> Self {
+        let outcome = match allowed {
+            true => Outcome::Allowed,
+            false if claim.quota.is_too_costly(claim.cost()) => Outcome::TooCostly,
+            false => Outcome::Limited,
+        };
+        Self {
+            outcome,
+            quota: Some(claim.quota),
+            counter: Some(counter),
+            cost: claim.cost(),
+            ..Self::unlimited(now)
         }
-        decision
     }
 
     #[inline]
@@ -205,6 +233,17 @@ impl Decision {
 
     fn read<T>(&self, figure: impl FnOnce(&Snapshot, &Limit) -> T) -> Option<T> {
         Some(figure(self.counter.as_ref()?, &self.quota?.limit))
+    }
+}
+
+/// In a leaky bucket, a request's turn comes when only its own cost is left.
+#[inline]
+fn delay(claim: &Claim, counter: Snapshot, now: u64) -> u64 {
+    match counter {
+        Snapshot::Bucket(bucket) if claim.limit().algorithm == Algorithm::LeakyBucket => {
+            bucket.wait_until(claim.limit(), now, claim.cost())
+        }
+        _ => 0,
     }
 }
 

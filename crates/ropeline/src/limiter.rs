@@ -16,7 +16,7 @@ use crate::rate::MAX_AMOUNT;
 use crate::store::fallback::Fallback;
 use crate::store::memory::MemoryStore;
 use crate::store::shared::SharedStore;
-use crate::store::{Action, Call, Claims, Store};
+use crate::store::{Action, Call, Claim, Claims, Store};
 use crate::wait::Lines;
 
 /// Decides requests by a policy. It is cheap to clone, and clones share their counters.
@@ -77,9 +77,7 @@ impl Limiter {
     /// Decides a request at each rule's own cost, and charges it if it is allowed.
     #[inline]
     pub fn check(&self, request: &(impl Attributes + ?Sized)) -> Decision {
-        let mut claims = Claims::new();
-        self.policy.claim(request, self.digester, |_, cost| Some(cost as i64), &mut claims);
-        self.decide_blocking(Action::Check, &claims)
+        self.check_at(request, |_, own| Some(own as i64))
     }
 
     /// Decides a request at a stated cost: a number, or a [`Cost`] by unit.
@@ -94,7 +92,7 @@ impl Limiter {
     /// # Ok::<(), ropeline::LimitError>(())
     /// ```
     pub fn check_with_cost(&self, request: &(impl Attributes + ?Sized), cost: impl Into<Cost>) -> Decision {
-        self.decide_blocking(Action::Check, &self.claims(request, &cost.into()))
+        self.check_at(request, stated(&cost.into()))
     }
 
     /// Gives the answer that [`Limiter::check_with_cost`] would, and charges nothing.
@@ -179,15 +177,62 @@ impl Limiter {
 
     #[inline]
     pub(crate) fn claims(&self, request: &(impl Attributes + ?Sized), cost: &Cost) -> Claims {
-        // Any cost above the largest capacity is too costly alike, and charges `count_denied` alike.
-        let stated =
-            |rule: &Rule, own| Some(cost.0.get(rule.unit()).unwrap_or(own).min(2 * MAX_AMOUNT) as i64);
+        self.claims_at(request, stated(cost))
+    }
+
+    fn claims_at(
+        &self,
+        request: &(impl Attributes + ?Sized),
+        amount: impl Fn(&Rule, u64) -> Option<i64>,
+    ) -> Claims {
         let mut claims = Claims::new();
-        self.policy.claim(request, self.digester, stated, &mut claims);
+        self.policy.claim(request, self.digester, amount, &mut claims);
         claims
     }
 
     #[inline]
+    fn check_at(
+        &self,
+        request: &(impl Attributes + ?Sized),
+        amount: impl Fn(&Rule, u64) -> Option<i64>,
+    ) -> Decision {
+        let Backend::Memory(store) = &self.backend else {
+            return self.check_shared(request, amount);
+        };
+        // Read first, so that the processor works the time out while it digests the key.
+        let now = self.clock.now();
+        match self.policy.lone_claim(request, self.digester, &amount) {
+            Some(claim) => check_one(store, &claim, now),
+            None => self.check_by_rules(store, request, amount, now),
+        }
+    }
+
+    /// This and the next are kept apart, so that a lone limit does not pay for their large stack frames.
+    #[inline(never)]
+    fn check_shared(
+        &self,
+        request: &(impl Attributes + ?Sized),
+        amount: impl Fn(&Rule, u64) -> Option<i64>,
+    ) -> Decision {
+        self.decide_blocking(Action::Check, &self.claims_at(request, amount))
+    }
+
+    #[inline(never)]
+    fn check_by_rules(
+        &self,
+        store: &MemoryStore,
+        request: &(impl Attributes + ?Sized),
+        amount: impl Fn(&Rule, u64) -> Option<i64>,
+        now: u64,
+    ) -> Decision {
+        let mut claims = Claims::new();
+        self.policy.claim(request, self.digester, amount, &mut claims);
+        match &claims[..] {
+            [claim] => check_one(store, claim, now),
+            claims => store.run_then(Action::Check, claims, now, Decision::new),
+        }
+    }
+
     fn decide_blocking(&self, action: Action, claims: &Claims) -> Decision {
         match &self.backend {
             Backend::Memory(store) => store.run_then(action, claims, self.clock.now(), Decision::new),
@@ -220,6 +265,22 @@ impl Limiter {
     pub(crate) fn call(&self, action: Action, claims: Claims) -> Call {
         Call { action, claims, now: self.clock.now(), time_is_set: matches!(self.clock, Clock::Manual(_)) }
     }
+}
+
+fn check_one(store: &MemoryStore, claim: &Claim, now: u64) -> Decision {
+    store.check_one(
+        claim,
+        now,
+        #[inline(always)]
+        |now, reading| Decision::of_one(claim, now, reading),
+    )
+}
+
+/// What a rule charges, given its own cost, when the caller states `cost`.
+#[inline]
+fn stated(cost: &Cost) -> impl Fn(&Rule, u64) -> Option<i64> {
+    // Any cost above the largest capacity is too costly alike, and charges `count_denied` alike.
+    |rule, own| Some(cost.0.get(rule.unit()).unwrap_or(own).min(2 * MAX_AMOUNT) as i64)
 }
 
 impl fmt::Debug for Limiter {

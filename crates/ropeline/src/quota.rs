@@ -1,7 +1,7 @@
 //! A quota: one limit of one rule, with all that a store must know to enforce it.
 //!
 //! Quotas are interned for the life of the process. Claims and decisions can then point to one without
-//! counting references, and a stored counter can name its own in 26 bits. Loading the same policy again
+//! counting references, and a stored counter can name its own in 24 bits. Loading the same policy again
 //! adds nothing; each new pairing of a rule and a limit adds about 300 bytes.
 
 use std::collections::HashMap;

@@ -9,7 +9,7 @@
 //! The two buckets differ only in that a leaky bucket's caller waits for the level ahead of it to
 //! drain. Those turns are promised, so a refund does not move it.
 
-use super::{MAX_USED, Meter, Used, saturate, wide_mul};
+use super::{Compact, MAX_USED, Meter, State, Used, saturate, wide_mul};
 use crate::limit::{Algorithm, Limit};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,12 +29,6 @@ impl Bucket {
         self.empty_at.saturating_sub(wide_mul(now, limit.rate.count))
     }
 
-    #[inline]
-    pub(super) fn charge(&mut self, limit: &Limit, now: u64, cost: u64) {
-        let level = self.level(limit, now) + ticks(limit, cost);
-        *self = Self::with_level(limit, now, level.min(ticks(limit, MAX_USED)));
-    }
-
     pub(super) fn refund(&mut self, limit: &Limit, now: u64, amount: u64, _at: Option<u64>) {
         if limit.algorithm == Algorithm::TokenBucket {
             self.lower(limit, now, ticks(limit, amount));
@@ -51,12 +45,26 @@ impl Bucket {
     }
 }
 
+impl Compact for Bucket {
+    #[inline]
+    fn charge(&mut self, limit: &Limit, now: u64, cost: u64) {
+        let level = self.level(limit, now) + ticks(limit, cost);
+        *self = Self::with_level(limit, now, level.min(ticks(limit, MAX_USED)));
+    }
+
+    #[inline]
+    fn into_state<Log>(self) -> State<Log> {
+        State::Bucket(self)
+    }
+}
+
 impl Meter for Bucket {
     #[inline]
     fn used(&self, limit: &Limit, now: u64) -> Used {
         Used { parts: self.level(limit, now), parts_per_unit: limit.rate.period.micros() }
     }
 
+    #[inline]
     fn wait_until(&self, limit: &Limit, now: u64, units: u64) -> u64 {
         let excess = self.level(limit, now).saturating_sub(ticks(limit, units));
         saturate(excess.div_ceil(limit.rate.count.max(1).into()))

@@ -5,7 +5,7 @@
 //!
 //! Invariant: `count` is the usage of window number `window`, and every later window is unused.
 
-use super::{MAX_USED, Meter, Used};
+use super::{Compact, MAX_USED, Meter, State, Used};
 use crate::limit::Limit;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -25,16 +25,23 @@ impl FixedWindow {
         }
     }
 
-    #[inline]
-    pub(super) fn charge(&mut self, limit: &Limit, now: u64, cost: u64) {
-        *self = self.as_of(limit, now);
-        self.count = (self.count + cost).min(MAX_USED);
-    }
-
     pub(super) fn refund(&mut self, limit: &Limit, _now: u64, amount: u64, at: Option<u64>) {
         if at.is_none_or(|at| limit.rate.period.window_at(at) == self.window) {
             self.count = self.count.saturating_sub(amount);
         }
+    }
+}
+
+impl Compact for FixedWindow {
+    #[inline]
+    fn charge(&mut self, limit: &Limit, now: u64, cost: u64) {
+        *self = self.as_of(limit, now);
+        self.count = (self.count + cost).min(MAX_USED);
+    }
+
+    #[inline]
+    fn into_state<Log>(self) -> State<Log> {
+        State::Fixed(self)
     }
 }
 

@@ -46,7 +46,9 @@ impl Used {
 
     /// For ranking and display; never for a decision.
     pub(crate) fn approximate(self) -> f64 {
-        self.parts as f64 / self.parts_per_unit as f64
+        // In halves, because the processor has no instruction for the whole.
+        let (high, low) = ((self.parts >> 64) as u64, self.parts as u64);
+        (high as f64 * 2f64.powi(64) + low as f64) / self.parts_per_unit as f64
     }
 }
 
@@ -80,6 +82,14 @@ pub(crate) trait Meter {
     fn more_quota_in(&self, limit: &Limit, now: u64) -> u64 {
         self.retry_after(limit, now, self.remaining(limit, now) + 1).unwrap_or(0)
     }
+}
+
+/// A counter of a fixed size: that of any algorithm but the log.
+pub(crate) trait Compact: Meter + Copy {
+    /// Adds usage whether or not it fits.
+    fn charge(&mut self, limit: &Limit, now: u64, cost: u64);
+
+    fn into_state<Log>(self) -> State<Log>;
 }
 
 /// The most that may be in use for `cost` to fit, or `None` if it never can.

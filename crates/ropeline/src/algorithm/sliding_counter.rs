@@ -6,7 +6,7 @@
 //!
 //! Invariant: `current` is the usage of window number `window`, and `previous` of the one before.
 
-use super::{MAX_USED, Meter, Used, saturate, wide_mul};
+use super::{Compact, MAX_USED, Meter, State, Used, saturate, wide_mul};
 use crate::limit::Limit;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -31,12 +31,6 @@ impl SlidingCounter {
         limit.rate.period.start_of(self.window + 1).saturating_sub(now)
     }
 
-    #[inline]
-    pub(super) fn charge(&mut self, limit: &Limit, now: u64, cost: u64) {
-        *self = self.as_of(limit, now);
-        self.current = (self.current + cost).min(MAX_USED);
-    }
-
     pub(super) fn charge_previous(&mut self, limit: &Limit, now: u64, cost: u64) {
         *self = self.as_of(limit, now);
         self.previous = (self.previous + cost).min(MAX_USED);
@@ -52,6 +46,19 @@ impl SlidingCounter {
                 amount -= taken;
             }
         }
+    }
+}
+
+impl Compact for SlidingCounter {
+    #[inline]
+    fn charge(&mut self, limit: &Limit, now: u64, cost: u64) {
+        *self = self.as_of(limit, now);
+        self.current = (self.current + cost).min(MAX_USED);
+    }
+
+    #[inline]
+    fn into_state<Log>(self) -> State<Log> {
+        State::Sliding(self)
     }
 }
 

@@ -50,8 +50,10 @@ impl SlidingLog {
 
     pub(crate) fn forget_expired(&mut self, limit: &Limit, now: u64) {
         let expired = self.count_expired(limit, now);
-        self.forgotten = self.total_before(expired);
-        self.entries.drain(..expired);
+        if expired > 0 {
+            self.forgotten = self.total_before(expired);
+            self.entries.drain(..expired);
+        }
         if self.entries.capacity() > 4 * self.entries.len().max(2) {
             self.entries.shrink_to(2 * self.entries.len());
         }
@@ -107,11 +109,12 @@ impl SlidingLog {
     }
 
     pub(super) fn summary(&self, limit: &Limit, now: u64, cost: u64) -> LogSummary {
+        let live = Live { log: self, used: self.units_used(limit, now) };
         LogSummary {
-            used: self.units_used(limit, now),
-            cost_fits_in: self.retry_after(limit, now, cost).unwrap_or(0),
-            more_quota_in: self.more_quota_in(limit, now),
-            empty_in: self.reset(limit, now),
+            used: live.used,
+            cost_fits_in: live.retry_after(limit, now, cost).unwrap_or(0),
+            more_quota_in: live.more_quota_in(limit, now),
+            empty_in: live.reset(limit, now),
         }
     }
 }
@@ -122,13 +125,30 @@ impl Meter for SlidingLog {
     }
 
     fn wait_until(&self, limit: &Limit, now: u64, units: u64) -> u64 {
-        if self.units_used(limit, now) <= units {
+        Live { log: self, used: self.units_used(limit, now) }.wait_until(limit, now, units)
+    }
+}
+
+/// A log whose usage is already known, for several questions at one time.
+struct Live<'a> {
+    log: &'a SlidingLog,
+    used: u64,
+}
+
+impl Meter for Live<'_> {
+    fn used(&self, _limit: &Limit, _now: u64) -> Used {
+        Used::whole(self.used)
+    }
+
+    fn wait_until(&self, limit: &Limit, now: u64, units: u64) -> u64 {
+        let Self { log, used } = *self;
+        if used <= units {
             return 0;
         }
-        let total = self.total();
+        let total = log.total();
         let last_to_expire = match units {
-            0 => self.entries.back(),
-            _ => self.entries.get(self.count_leading(|entry| total.wrapping_sub(entry.total) > units)),
+            0 => log.entries.back(),
+            _ => log.entries.get(log.count_leading(|entry| total.wrapping_sub(entry.total) > units)),
         };
         last_to_expire.map_or(0, |entry| (entry.at + limit.rate.period.micros()).saturating_sub(now))
     }

@@ -23,7 +23,7 @@ pub fn is_secret(name: &str) -> bool {
         || ["key", "token", "secret", "pass", "auth"].iter().any(|word| lower.contains(word))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     Ip,
     Path,
@@ -45,7 +45,7 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Attribute {
     pub(crate) name: String,
     pub(crate) kind: Kind,
@@ -82,6 +82,16 @@ impl Attribute {
         Self { name, kind, in_key: false }
     }
 
+    /// The value as it came, or `None` if it is missing.
+    #[inline]
+    pub(super) fn given<'a>(&self, request: &'a (impl Attributes + ?Sized)) -> Option<Cow<'a, [u8]>> {
+        let value = match request.bare_key() {
+            Some(key) => Some(key.as_bytes().into()),
+            None => request.get(&self.name),
+        };
+        value.filter(|value| !value.is_empty())
+    }
+
     pub(crate) fn is_client_controlled(&self) -> bool {
         CLIENT_CONTROLLED.iter().any(|prefix| self.name.starts_with(prefix))
     }
@@ -111,15 +121,6 @@ impl<'a, A: Attributes + ?Sized> View<'a, A> {
     }
 
     #[inline]
-    fn given(&self, attribute: &Attribute) -> Option<Cow<'a, [u8]>> {
-        let value = match self.request.bare_key() {
-            Some(key) => Some(key.as_bytes().into()),
-            None => self.request.get(&attribute.name),
-        };
-        value.filter(|value| !value.is_empty())
-    }
-
-    #[inline]
     fn withholds(&self, attribute: &Attribute) -> bool {
         self.request.bare_key().is_some() && !attribute.in_key
     }
@@ -130,10 +131,12 @@ impl<'a, A: Attributes + ?Sized> View<'a, A> {
         if self.withholds(attribute) {
             return None;
         }
-        let Some(cached) = self.normalised.get(attribute.kind as usize) else { return self.given(attribute) };
+        let Some(cached) = self.normalised.get(attribute.kind as usize) else {
+            return attribute.given(self.request);
+        };
         let normalise = || match self.address(attribute) {
             Some(address) => Some(normalise::address(address)),
-            None => self.given(attribute).map(|given| attribute.kind.normalise(given)),
+            None => attribute.given(self.request).map(|given| attribute.kind.normalise(given)),
         };
         cached.get_or_init(normalise).as_deref().map(Cow::Borrowed)
     }
@@ -146,7 +149,7 @@ impl<'a, A: Attributes + ?Sized> View<'a, A> {
         }
         *self.address.get_or_init(|| match self.request.ip() {
             Some(address) => Some(address.to_canonical()),
-            None => normalise::parse_address(&self.given(attribute)?),
+            None => normalise::parse_address(&attribute.given(self.request)?),
         })
     }
 

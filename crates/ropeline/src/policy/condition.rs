@@ -9,6 +9,7 @@ use super::attribute::{Attribute, Kind, View};
 use super::normalise::{parse_address, parse_range};
 use super::slips;
 use crate::attributes::Attributes;
+use crate::digest::Digester;
 use crate::error::quoted;
 
 /// Holds when every condition does.
@@ -20,6 +21,14 @@ impl Match {
     pub(crate) fn holds(&self, view: &View<'_, impl Attributes + ?Sized>) -> bool {
         self.0.iter().all(|(attribute, condition)| condition.holds(attribute, view))
     }
+
+    /// The same, given that the condition at the place `met` does.
+    #[inline]
+    pub(super) fn holds_given(&self, met: Option<usize>, view: &View<'_, impl Attributes + ?Sized>) -> bool {
+        let mut conditions = self.0.iter().enumerate();
+        conditions
+            .all(|(place, (attribute, condition))| met == Some(place) || condition.holds(attribute, view))
+    }
 }
 
 /// Holds when any of its alternatives does. They are sorted by kind, so that a list of 20,000 keys or
@@ -27,6 +36,8 @@ impl Match {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Condition {
     pub(crate) texts: foldhash::HashSet<Box<[u8]>>,
+    /// Of the `texts`. Comparing these spares a long list the cache miss of fetching a text.
+    digests: foldhash::HashSet<u128>,
     pub(crate) ranges: Ranges,
     pub(crate) patterns: Vec<Pattern>,
     #[cfg(feature = "yaml")]
@@ -57,14 +68,19 @@ impl Condition {
             && !parent.is_empty()
             && !parent.contains(&b'*')
         {
-            self.texts.insert(parent.into());
+            self.add_value(parent);
         }
         if normal.contains(&b'*') {
             self.patterns.push(Pattern(normal.split(|&byte| byte == b'*').map(Box::from).collect()));
         } else {
-            self.texts.insert((*normal).into());
+            self.add_value(&normal);
         }
         Ok(())
+    }
+
+    fn add_value(&mut self, value: &[u8]) {
+        self.texts.insert(value.into());
+        self.digests.insert(Digester::secret().digest(value));
     }
 
     pub(crate) fn holds(&self, attribute: &Attribute, view: &View<'_, impl Attributes + ?Sized>) -> bool {
@@ -86,6 +102,11 @@ impl Condition {
             .then(|| self.texts.iter().map(|text| (&**text, false)).chain(starts).collect())
     }
 
+    /// Whether a value needs no more than one of the [`Condition::literal_starts`].
+    pub(super) fn asks_only_for_a_start(&self) -> bool {
+        self.patterns.iter().all(|pattern| matches!(&pattern.0[..], [_, rest] if rest.is_empty()))
+    }
+
     fn has_regex(&self) -> bool {
         #[cfg(feature = "yaml")]
         return !self.regexes.is_empty();
@@ -103,7 +124,8 @@ impl Condition {
         if self.regexes.iter().any(|regex| regex.is_match(&String::from_utf8_lossy(value))) {
             return true;
         }
-        self.texts.contains(value) || self.patterns.iter().any(|pattern| pattern.matches(value))
+        self.digests.contains(&Digester::secret().digest(value))
+            || self.patterns.iter().any(|pattern| pattern.matches(value))
     }
 }
 

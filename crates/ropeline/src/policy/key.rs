@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use super::attribute::{Attribute, View};
+use super::attribute::{Attribute, Kind, View};
 use crate::attributes::Attributes;
 use crate::digest::{self, Digester};
 
@@ -96,6 +96,18 @@ impl Key {
             .map(|part| part.show(view, ipv6_prefix).unwrap_or_else(|| missing(part)))
             .collect();
         if parts.is_empty() { "everyone".into() } else { parts.join(", ") }
+    }
+
+    /// [`Key::digest`] without a [`View`], if the key is one attribute that is present and has no normal form.
+    #[inline]
+    pub(super) fn plain_digest(
+        &self,
+        request: &(impl Attributes + ?Sized),
+        digester: Digester,
+    ) -> Option<u128> {
+        let [part] = &self.parts[..] else { return None };
+        let (attribute, salt) = part.alternatives.first().filter(|(first, _)| first.kind == Kind::Plain)?;
+        Some(digester.digest(&attribute.given(request)?) ^ salt)
     }
 
     /// The digest of the rule's name and the request's key, or else the part that it lacks. `looked_at`

@@ -6,6 +6,7 @@ pub(crate) mod attribute;
 pub(crate) mod condition;
 pub(crate) mod describe;
 pub(crate) mod explain;
+mod index;
 pub(crate) mod key;
 pub(crate) mod normalise;
 mod reach;
@@ -24,6 +25,7 @@ use std::net::IpAddr;
 
 use self::attribute::View;
 use self::condition::Ranges;
+use self::index::Index;
 pub(crate) use self::rule::Rule;
 use crate::attributes::Attributes;
 use crate::digest::Digester;
@@ -36,6 +38,8 @@ use crate::store::{Claim, Claims};
 #[derive(Clone)]
 pub struct Policy {
     pub(crate) rules: Vec<Rule>,
+    /// Made from the rules' order and `match`, which therefore must not change.
+    index: Option<Index>,
     pub(crate) trusted_proxies: Ranges,
     pub(crate) ipv6_prefix: u8,
     /// In lower case; may hold `*`.
@@ -54,6 +58,7 @@ pub(crate) struct HeaderStyles {
 impl Policy {
     pub(crate) fn of(rules: Vec<Rule>) -> Self {
         Self {
+            index: Index::of(&rules),
             rules,
             trusted_proxies: Ranges::default(),
             ipv6_prefix: 64,
@@ -79,7 +84,10 @@ impl Policy {
         claims: &mut Claims,
     ) {
         let view = View::new(request);
-        for rule in self.rules.iter().filter(|rule| rule.when.holds(&view)) {
+        let mut try_rule = |rule: &Rule, met| {
+            if !rule.when.holds_given(met, &view) {
+                return;
+            }
             // An ambiguous key gets a 400, and a shadow never changes the answer.
             let looked_at = |name: &str| {
                 if !rule.terms.shadow {
@@ -95,7 +103,31 @@ impl Policy {
                     claims.push(Claim { quota, key, amount });
                 }
             }
+        };
+        match &self.index {
+            Some(index) => index.candidates(&view, |position, met| try_rule(&self.rules[position], met)),
+            None => self.rules.iter().for_each(|rule| try_rule(rule, None)),
         }
+    }
+
+    /// A short cut to [`Policy::claim`] for one limit on a plain key, as [`Limiter::new`](crate::Limiter::new)
+    /// makes. `None` says only that the short cut does not apply.
+    #[inline]
+    pub(crate) fn lone_claim(
+        &self,
+        request: &(impl Attributes + ?Sized),
+        digester: Digester,
+        amount: impl Fn(&Rule, u64) -> Option<i64>,
+    ) -> Option<Claim> {
+        let [rule] = &self.rules[..] else { return None };
+        let ([], [], [quota]) = (&rule.when.0[..], &rule.overrides[..], &rule.quotas[..]) else {
+            return None;
+        };
+        Some(Claim {
+            quota,
+            amount: amount(rule, rule.cost)?,
+            key: rule.key.plain_digest(request, digester)?,
+        })
     }
 }
 

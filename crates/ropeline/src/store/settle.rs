@@ -1,7 +1,7 @@
 //! All or nothing: which counters a call charges, and by how much.
 
 use super::{Action, Claim, Reading};
-use crate::algorithm::{Meter, State};
+use crate::algorithm::{Compact, Meter, State};
 
 /// Runs an action on counters that the caller holds exclusively, one state and one reading per claim.
 #[inline]
@@ -48,9 +48,7 @@ pub(crate) fn settle_at(
                 state.release(limit, now, cost, at, level);
                 0
             }
-            _ if rule.count_denied => {
-                cost.min((2 * limit.capacity).saturating_sub(state.used(limit, now).rounded_up()))
-            }
+            _ if rule.count_denied => charge_regardless(claim, now, state),
             _ if allowed && (!rule.shadow || rule_has_room(claim, claims, readings)) => cost,
             _ => 0,
         };
@@ -61,6 +59,28 @@ pub(crate) fn settle_at(
             state.snapshot(limit, now, cost)
         };
     }
+}
+
+/// What [`settle`] comes to for [`Action::Check`] with one claim, on a limit above zero.
+#[inline]
+pub(crate) fn check_alone(claim: &Claim, now: u64, counter: &mut impl Compact) -> Reading {
+    let fitted = counter.fits(claim.limit(), now, claim.cost());
+    let charge = match fitted {
+        true => claim.cost(),
+        false if claim.quota.rule.count_denied => charge_regardless(claim, now, counter),
+        false => 0,
+    };
+    if charge > 0 {
+        counter.charge(claim.limit(), now, charge);
+    }
+    Reading { fitted, after: counter.into_state() }
+}
+
+/// `count_denied` charges a request whether or not it fits, up to twice the capacity.
+#[inline]
+fn charge_regardless(claim: &Claim, now: u64, state: &impl Meter) -> u64 {
+    let limit = claim.limit();
+    claim.cost().min((2 * limit.capacity).saturating_sub(state.used(limit, now).rounded_up()))
 }
 
 #[inline]

@@ -1,5 +1,6 @@
 //! The in-process store: counters in many small tables, each behind its own lock.
 
+mod in_place;
 #[cfg(feature = "redis")]
 mod lend;
 mod pages;
@@ -24,10 +25,11 @@ use super::{Action, Answer, Call, Claim, Reading, Reply, Store};
 use crate::digest::Digester;
 
 const DEFAULT_MAX_MEMORY: usize = 256 << 20;
-const MIN_MAX_MEMORY: usize = 4 << 10;
-const MAX_SHARDS: usize = 1024;
+const MIN_MAX_MEMORY: usize = 16 << 10;
+/// Few enough that their locks and lists of pages stay in the processor's cache.
+const MAX_SHARDS: usize = 256;
 /// Smaller shards would give an eviction too few counters to choose from.
-const MIN_BYTES_PER_SHARD: usize = 32 << 10;
+const MIN_BYTES_PER_SHARD: usize = 128 << 10;
 
 type Few<T> = SmallVec<[T; USUAL_CLAIMS]>;
 
@@ -74,7 +76,7 @@ impl MemoryStore {
         Self::with_max_memory(DEFAULT_MAX_MEMORY)
     }
 
-    /// A store that keeps within so many bytes, 4 KiB at the least.
+    /// A store that keeps within so many bytes, 16 KiB at the least.
     pub fn with_max_memory(bytes: usize) -> Self {
         let budget = bytes.max(MIN_MAX_MEMORY);
         let shards = 1 << (budget / MIN_BYTES_PER_SHARD).clamp(1, MAX_SHARDS).ilog2();
@@ -121,10 +123,11 @@ impl MemoryStore {
         read: impl FnOnce(&[Claim], u64, &[Reading]) -> T,
     ) -> T {
         if let [claim] = claims {
-            let mut readings = [Reading::default()];
-            let now = self.0.run_one(action, claim, now, &mut readings);
-            self.0.keep_house(now);
-            return read(std::slice::from_ref(claim), now, &readings);
+            let (now, reading) = match action {
+                Action::Check => self.check_one(claim, now, |now, reading| (now, reading)),
+                _ => self.0.run_one(action, claim, now),
+            };
+            return read(claims, now, &[reading]);
         }
         let mut readings: Few<Reading> = smallvec![Reading::default(); claims.len()];
         let now = self.0.run_many(action, claims, now, &mut readings);
@@ -165,16 +168,18 @@ impl Shared {
         }
     }
 
-    #[inline]
-    fn run_one(&self, action: Action, claim: &Claim, now: u64, readings: &mut [Reading; 1]) -> u64 {
+    fn run_one(&self, action: Action, claim: &Claim, now: u64) -> (u64, Reading) {
         let (index, fingerprint) = self.locate(claim);
-        self.with_shard(index, now, |shard| {
+        let mut readings = [Reading::default()];
+        let now = self.with_shard(index, now, |shard| {
             let mut states = [shard.take(fingerprint, claim.limit().algorithm)];
-            settle(action, std::slice::from_ref(claim), shard.now, &mut states, readings);
+            settle(action, std::slice::from_ref(claim), shard.now, &mut states, &mut readings);
             let [state] = states;
             shard.put(fingerprint, claim.quota, state, refusal(action, &readings[0]));
             shard.now
-        })
+        });
+        self.keep_house(now);
+        (now, readings[0])
     }
 
     fn run_many(&self, action: Action, claims: &[Claim], now: u64, readings: &mut [Reading]) -> u64 {

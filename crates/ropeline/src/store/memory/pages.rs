@@ -5,7 +5,9 @@
 
 use std::ops::{Index, IndexMut};
 
-const PAGE: usize = 32;
+/// Large enough that the lists of pages stay in the processor's cache. With 32, reading the list took a fifth
+/// of a decision at a million keys.
+const PAGE: usize = 128;
 /// What an allocator adds to a block.
 const ALLOCATOR_HEADER: usize = 16;
 
@@ -19,15 +21,22 @@ impl<E: Default> Pages<E> {
     }
 
     /// Adds default entries until there are at least so many.
+    #[inline]
     pub(super) fn grow_to(&mut self, length: usize) {
-        let pages = length.div_ceil(PAGE).max(self.0.len());
-        self.0.reserve_exact(pages - self.0.len());
-        self.0.resize_with(pages, || Box::new(std::array::from_fn(|_| E::default())));
+        if length > self.len() {
+            self.add_pages((length - self.len()).div_ceil(PAGE));
+        }
     }
 
+    fn add_pages(&mut self, count: usize) {
+        self.0.reserve_exact(count);
+        self.0.extend((0..count).map(|_| Box::new(std::array::from_fn(|_| E::default()))));
+    }
+
+    /// The entries from a position to the end of its page; none, past the last page.
     #[inline]
-    pub(super) fn get(&self, position: usize) -> Option<&E> {
-        self.0.get(position / PAGE).map(|page| &page[position % PAGE])
+    pub(super) fn rest_of_page(&mut self, position: usize) -> &mut [E] {
+        self.0.get_mut(position / PAGE).map_or(&mut [], |page| &mut page[position % PAGE..])
     }
 
     pub(super) fn len(&self) -> usize {

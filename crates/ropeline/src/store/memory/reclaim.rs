@@ -9,7 +9,7 @@ use crate::rate::SECOND;
 /// Every shard is swept once in this time.
 const SWEEP_CYCLE: u64 = 30 * SECOND;
 /// The most shards that one decision sweeps, when it finds the sweep behind.
-pub(super) const SWEEPS_PER_DECISION: usize = 4;
+pub(super) const SWEEPS_PER_DECISION: usize = 1;
 /// An eviction compares at least this many counters, if there are so many.
 const SAMPLE: usize = 512;
 

@@ -2,7 +2,7 @@
 
 use super::slot::{Head, LogSlot, Slot};
 use super::table::{Fingerprint, Table};
-use crate::algorithm::{Meter, State};
+use crate::algorithm::{Meter, State, Used};
 use crate::limit::Algorithm;
 use crate::quota::Quota;
 
@@ -22,6 +22,11 @@ pub(super) struct Shard {
 }
 
 impl Shard {
+    #[inline(always)]
+    pub(super) fn slot(&mut self, fingerprint: Fingerprint) -> Option<&mut Slot> {
+        self.slots.get_mut(fingerprint)
+    }
+
     /// Hands out a counter. A log is moved out, so [`Shard::put`] must follow.
     #[inline]
     pub(super) fn take(&mut self, fingerprint: Fingerprint, algorithm: Algorithm) -> State {
@@ -66,14 +71,14 @@ impl Shard {
     fn insert(&mut self, head: Head, state: State) {
         if let State::Log(log) = state {
             if self.logs.is_full() {
-                self.retain(|worth| worth > 0.0);
+                self.drop_drained();
                 self.logs.fit(1);
             }
             self.log_bytes += log.heap_bytes();
             self.logs.insert(LogSlot { head, log });
         } else {
             if self.slots.is_full() {
-                self.retain(|worth| worth > 0.0);
+                self.drop_drained();
                 self.slots.fit(1);
             }
             self.slots.insert(Slot::pack(head, &state));
@@ -82,25 +87,32 @@ impl Shard {
 
     /// Drops drained counters, and gives back the memory if they were most.
     pub(super) fn sweep(&mut self) {
-        self.retain(|worth| worth > 0.0);
+        self.drop_drained();
         self.slots.shrink_if_sparse();
         self.logs.shrink_if_sparse();
     }
 
     /// Drops the counters that `keep` refuses, and gives back their memory.
-    pub(super) fn evict(&mut self, keep: impl FnMut(Worth) -> bool) {
-        self.retain(keep);
+    pub(super) fn evict(&mut self, mut keep: impl FnMut(Worth) -> bool) {
+        self.retain(|head, used, quota| keep(worth(head, used, quota)));
         self.slots.shrink_to_dense();
         self.logs.shrink_to_dense();
     }
 
-    fn retain(&mut self, mut keep: impl FnMut(Worth) -> bool) {
+    fn drop_drained(&mut self) {
+        self.retain(|_, used, _| !used.is_at_most(0));
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&Head, Used, &Quota) -> bool) {
         let (quotas, now) = (Quota::all(), self.now);
-        self.slots.retain(|slot| keep(slot_worth(slot, &quotas, now)));
+        self.slots.retain(|slot| {
+            let quota = quotas[slot.head.quota_id()];
+            keep(&slot.head, slot.used(&quota.limit, now), quota)
+        });
         self.logs.retain(|LogSlot { head, log }| {
             let quota = quotas[head.quota_id()];
             log.forget_expired(&quota.limit, now);
-            keep(worth(head, log, quota, now))
+            keep(head, log.used(&quota.limit, now), quota)
         });
         self.log_bytes = self.logs.iter().map(|slot| slot.log.heap_bytes()).sum();
     }
@@ -108,9 +120,13 @@ impl Shard {
     /// Adds the worth and the size of each counter to `found`.
     pub(super) fn survey(&self, found: &mut Vec<(Worth, usize)>) {
         let quotas = Quota::all();
-        found.extend(self.slots.iter().map(|slot| (slot_worth(slot, &quotas, self.now), size_of::<Slot>())));
+        found.extend(self.slots.iter().map(|slot| {
+            let quota = quotas[slot.head.quota_id()];
+            (worth(&slot.head, slot.used(&quota.limit, self.now), quota), size_of::<Slot>())
+        }));
         found.extend(self.logs.iter().map(|LogSlot { head, log }| {
-            (worth(head, log, quotas[head.quota_id()], self.now), size_of::<LogSlot>() + log.heap_bytes())
+            let quota = quotas[head.quota_id()];
+            (worth(head, log.used(&quota.limit, self.now), quota), size_of::<LogSlot>() + log.heap_bytes())
         }));
     }
 
@@ -124,13 +140,8 @@ impl Shard {
     }
 }
 
-fn slot_worth(slot: &Slot, quotas: &[&Quota], now: u64) -> Worth {
-    let quota = quotas[slot.head.quota_id()];
-    worth(&slot.head, &slot.unpack(quota.limit.algorithm), quota, now)
-}
-
-fn worth(head: &Head, counter: &impl Meter, quota: &Quota, now: u64) -> Worth {
-    let used = counter.used(&quota.limit, now);
+#[inline]
+fn worth(head: &Head, used: Used, quota: &Quota) -> Worth {
     if used.is_at_most(0) {
         return 0.0;
     }

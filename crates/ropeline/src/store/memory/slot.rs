@@ -1,11 +1,11 @@
 //! How a counter is laid out in a table: 32 bytes, or a heap-allocated log.
 
 use super::table::{Entry, Fingerprint};
-use crate::algorithm::{Bucket, FixedWindow, SlidingCounter, SlidingLog, State};
-use crate::limit::Algorithm;
+use crate::algorithm::{Bucket, FixedWindow, Meter, SlidingCounter, SlidingLog, State, Used};
+use crate::limit::{Algorithm, Limit};
 use crate::quota::Quota;
 
-const QUOTA_BITS: u32 = 26;
+const QUOTA_BITS: u32 = 24;
 const QUOTA_SHIFT: u32 = Fingerprint::LOW_BITS;
 const REFUSED_SHIFT: u32 = QUOTA_SHIFT + QUOTA_BITS;
 const SPARE_SHIFT: u32 = REFUSED_SHIFT + 1;
@@ -68,7 +68,7 @@ const _: () = assert!(size_of::<Slot>() == 32);
 
 impl Slot {
     #[inline]
-    pub(super) fn pack(mut head: Head, state: &State) -> Self {
+    pub(super) fn pack<Log>(mut head: Head, state: &State<Log>) -> Self {
         let words = match *state {
             State::Bucket(Bucket { empty_at }) => [empty_at as u64, (empty_at >> 64) as u64],
             State::Fixed(FixedWindow { window, count }) => [window, count],
@@ -83,20 +83,42 @@ impl Slot {
 
     #[inline]
     pub(super) fn unpack(&self, algorithm: Algorithm) -> State {
-        let [first, second] = self.words;
         match algorithm {
-            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
-                State::Bucket(Bucket { empty_at: u128::from(second) << 64 | u128::from(first) })
-            }
-            Algorithm::FixedWindow => State::Fixed(FixedWindow { window: first, count: second }),
-            Algorithm::SlidingCounter => State::Sliding(SlidingCounter {
-                window: first >> COUNT_BITS
-                    | second >> COUNT_BITS << WINDOW_PART_BITS
-                    | self.head.packed >> SPARE_SHIFT << (2 * WINDOW_PART_BITS),
-                current: first & COUNT_MASK,
-                previous: second & COUNT_MASK,
-            }),
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => State::Bucket(self.bucket()),
+            Algorithm::FixedWindow => State::Fixed(self.fixed_window()),
+            Algorithm::SlidingCounter => State::Sliding(self.sliding_counter()),
             Algorithm::SlidingLog => State::unused(algorithm),
+        }
+    }
+
+    #[inline]
+    pub(super) fn bucket(&self) -> Bucket {
+        Bucket { empty_at: u128::from(self.words[1]) << 64 | u128::from(self.words[0]) }
+    }
+
+    #[inline]
+    pub(super) fn fixed_window(&self) -> FixedWindow {
+        FixedWindow { window: self.words[0], count: self.words[1] }
+    }
+
+    #[inline]
+    pub(super) fn sliding_counter(&self) -> SlidingCounter {
+        let [first, second] = self.words;
+        SlidingCounter {
+            window: first >> COUNT_BITS
+                | second >> COUNT_BITS << WINDOW_PART_BITS
+                | self.head.packed >> SPARE_SHIFT << (2 * WINDOW_PART_BITS),
+            current: first & COUNT_MASK,
+            previous: second & COUNT_MASK,
+        }
+    }
+
+    #[inline]
+    pub(super) fn used(&self, limit: &Limit, now: u64) -> Used {
+        match limit.algorithm {
+            Algorithm::FixedWindow => self.fixed_window().used(limit, now),
+            Algorithm::SlidingCounter => self.sliding_counter().used(limit, now),
+            _ => self.bucket().used(limit, now),
         }
     }
 }

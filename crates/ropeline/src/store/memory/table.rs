@@ -4,7 +4,7 @@
 //! at the first larger fingerprint, so a miss is as cheap as a hit even when the table is dense. Its
 //! size need not be a power of two, and resizing is one pass in order.
 
-use std::mem::{replace, take};
+use std::mem::{swap, take};
 
 use super::pages::Pages;
 
@@ -16,6 +16,8 @@ const RESIZED_SIXTEENTHS: usize = 11;
 const DENSE_SIXTEENTHS: usize = 12;
 /// Slots beyond the last home, for the run of entries that reaches past it.
 const TAIL: usize = 4;
+/// Most entries lie at most this far from their home.
+const GLANCE: usize = 4;
 
 /// Fingerprints with `high` at this value mark empty slots, which thus sort last.
 const EMPTY: u64 = u64::MAX;
@@ -28,7 +30,7 @@ pub(super) struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub(super) const LOW_BITS: u32 = 22;
+    pub(super) const LOW_BITS: u32 = 24;
     pub(super) const LOW_MASK: u32 = (1 << Self::LOW_BITS) - 1;
     pub(super) const NONE: Self = Self { high: EMPTY, low: 0 };
 
@@ -63,10 +65,9 @@ impl<E: Entry> Table<E> {
     }
 
     /// The entry's position, or else the position where it belongs.
-    #[inline]
-    fn search(&self, wanted: Fingerprint) -> Result<usize, usize> {
+    fn search(&mut self, wanted: Fingerprint) -> Result<usize, usize> {
         let mut position = self.home(wanted);
-        while let Some(found) = self.slots.get(position).map(E::fingerprint) {
+        while let Some(found) = self.slots.rest_of_page(position).first().map(E::fingerprint) {
             if found == wanted {
                 return Ok(position);
             }
@@ -78,9 +79,18 @@ impl<E: Entry> Table<E> {
         Err(position)
     }
 
-    #[inline]
-    pub(super) fn get_mut(&mut self, fingerprint: Fingerprint) -> Option<&mut E> {
-        self.search(fingerprint).ok().map(|position| &mut self.slots[position])
+    #[inline(always)]
+    pub(super) fn get_mut(&mut self, wanted: Fingerprint) -> Option<&mut E> {
+        let home = self.home(wanted);
+        if let Some(near) = self.slots.rest_of_page(home).first_chunk::<{ GLANCE + 1 }>() {
+            // Counting takes no branch that could be guessed wrong, and fetches the slots from memory together.
+            let is_before = |entry: &E| usize::from(entry.fingerprint().high < wanted.high);
+            let before: usize = near[..GLANCE].iter().map(is_before).sum();
+            if near[before].fingerprint() == wanted {
+                return self.slots.rest_of_page(home).get_mut(before);
+            }
+        }
+        self.search(wanted).ok().map(|position| &mut self.slots[position])
     }
 
     /// Whether the table should be resized before the next insertion.
@@ -91,20 +101,17 @@ impl<E: Entry> Table<E> {
     /// Adds an entry that is not in the table.
     pub(super) fn insert(&mut self, mut entry: E) {
         let (Ok(mut position) | Err(mut position)) = self.search(entry.fingerprint());
-        while !entry.is_empty() {
-            entry = self.put(position, entry);
-            position += 1;
-        }
         self.len += 1;
-    }
-
-    /// Returns what stood there.
-    #[inline]
-    fn put(&mut self, position: usize, entry: E) -> E {
-        if position >= self.slots.len() {
+        loop {
             self.slots.grow_to(position + 1);
+            for slot in self.slots.rest_of_page(position) {
+                swap(slot, &mut entry);
+                if entry.is_empty() {
+                    return;
+                }
+                position += 1;
+            }
         }
-        replace(&mut self.slots[position], entry)
     }
 
     /// Drops the entries that `keep` refuses, and closes the gaps.
@@ -160,7 +167,8 @@ impl<E: Entry> Table<E> {
         let mut next_free = 0;
         for entry in old.into_entries().filter(|entry| !entry.is_empty()) {
             let target = self.home(entry.fingerprint()).max(next_free);
-            self.put(target, entry);
+            self.slots.grow_to(target + 1);
+            self.slots[target] = entry;
             next_free = target + 1;
         }
     }

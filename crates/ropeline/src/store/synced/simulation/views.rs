@@ -83,13 +83,13 @@ fn a_view_in_use_is_refreshed_and_an_idle_one_costs_nothing() {
 
 #[test]
 fn an_evicted_view_hands_out_no_more_and_memory_stays_within_its_limit() {
-    let mut bench = Bench::with_memory(4 << 10);
+    let mut bench = Bench::with_memory(16 << 10);
     assert!(bench.check(0, 100).is_allowed());
-    for key in 1..200 {
+    for key in 1..800 {
         assert!(bench.check(key, 1).is_allowed());
         bench.pass(MILLISECOND);
-        assert!(bench.memory.bytes() <= 4 << 10);
-        if key % 20 == 0 {
+        assert!(bench.memory.bytes() <= 16 << 10);
+        if key % 80 == 0 {
             let calls = bench.calls;
             assert!(!bench.check(0, 1).is_allowed());
             assert_eq!(bench.calls, calls + 1, "the view was evicted, so Redis was asked");
@@ -99,13 +99,13 @@ fn an_evicted_view_hands_out_no_more_and_memory_stays_within_its_limit() {
 
 #[test]
 fn views_that_hold_usage_are_never_evicted() {
-    let mut bench = Bench::with_memory(4 << 10);
-    for key in 0..50 {
+    let mut bench = Bench::with_memory(16 << 10);
+    for key in 0..200 {
         bench.now += 1;
         assert!(bench.check(key, 3).is_allowed());
     }
     bench.pass(0);
-    for key in 0..50 {
+    for key in 0..200 {
         let answer = bench.call(Action::Peek, Bench::claim(key, 0));
         assert_eq!(
             Decision::new(&[Bench::claim(key, 0)], answer.now, &answer.readings).remaining(),
