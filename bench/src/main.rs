@@ -9,6 +9,7 @@
 
 mod chart;
 mod http;
+mod library;
 mod row;
 mod server;
 
@@ -21,7 +22,8 @@ use clap::Parser;
 use self::row::Row;
 
 /// The groups of rows, by the name that chooses them.
-const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] = &[("http", http::rows)];
+const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] =
+    &[("library", library::rows), ("growth", library::growth::rows), ("http", http::rows)];
 
 #[derive(Parser)]
 struct Settings {
@@ -40,10 +42,18 @@ struct Settings {
     /// Also draw the rows that have a peer, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+
+    /// How a row starts this program again, to measure one side's memory
+    #[arg(long, hide = true)]
+    fill: Option<library::fill::Side>,
 }
 
 fn main() -> ExitCode {
     let settings = Settings::parse();
+    if let Some(side) = settings.fill {
+        side.fill_here();
+        return ExitCode::SUCCESS;
+    }
     let is_chosen =
         |name: &str| settings.groups.is_empty() || settings.groups.iter().any(|group| group == name);
     let mut rows = Vec::new();
