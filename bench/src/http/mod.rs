@@ -39,7 +39,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
 fn forward_auth(settings: &Settings) -> Row {
     let ours = Server::ropeline(settings, GENEROUS, "--api", &[]);
     let theirs = peers::nginx_answering(peers::GENEROUS);
-    let run = |server: &Server| server.rate_under(|| admitted(server, "/v1/auth", CONNECTIONS, "").answers);
+    let run = |server: &Server| server.rate_under(|| admitted(server, "/v1/auth", "").answers);
     rate_row("forward-auth", NGINX, 0.9, interleave(settings.rounds, || run(&ours), || run(&theirs)))
 }
 
@@ -66,7 +66,7 @@ fn forwarding(settings: &Settings) -> [Row; 2] {
     let run = |server: &Server| {
         let mut p99 = Duration::ZERO;
         let rate = server.rate_under(|| {
-            let load = admitted(server, "/", CONNECTIONS, "");
+            let load = admitted(server, "/", "");
             p99 = load.p99;
             load.answers
         });
@@ -87,7 +87,7 @@ fn check(settings: &Settings) -> Row {
         let script = format!(
             "wrk.method = 'POST'; wrk.headers['Content-Type'] = 'application/json'; wrk.body = '{json}'"
         );
-        server.rate_under(|| admitted(server, path, CONNECTIONS, &script).answers)
+        server.rate_under(|| admitted(server, path, &script).answers)
     };
     let rounds = interleave(
         settings.rounds,
@@ -114,11 +114,15 @@ fn envoy(settings: &Settings) -> Row {
     rate_row("Envoy gRPC", THROTTLECRAB, 1.0, rounds)
 }
 
-/// Forward-auth on new servers, with every connection busy. The time includes accepting them, and the memory is
+/// Forward-auth on new servers, with every connection busy for four seconds. The time includes accepting them, and the memory is
 /// the whole process's at its peak.
 fn crowd(settings: &Settings) -> [Row; 2] {
     let run = |server: Server| {
-        let rate = server.rate_under(|| admitted(&server, "/v1/auth", CROWD, "").answers);
+        let rate = server.rate_under(|| {
+            let load = wrk(&server.url("/v1/auth"), CROWD, 2 * SECONDS, "");
+            assert_eq!(load.refusals, 0, "the crowd was refused");
+            load.answers
+        });
         let status = fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
         let figure = |name: &str| -> f64 {
             let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
@@ -140,8 +144,8 @@ fn crowd(settings: &Settings) -> [Row; 2] {
     ]
 }
 
-fn admitted(server: &Server, path: &str, connections: u32, script: &str) -> Load {
-    let load = wrk(&server.url(path), connections, SECONDS, script);
+fn admitted(server: &Server, path: &str, script: &str) -> Load {
+    let load = wrk(&server.url(path), CONNECTIONS, SECONDS, script);
     assert_eq!(load.refusals, 0, "{path} refused requests");
     load
 }

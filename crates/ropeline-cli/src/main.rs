@@ -13,6 +13,10 @@ use std::{fmt, io, process::ExitCode};
 
 use clap::Parser;
 
+/// With glibc's allocator, a 429 takes 7% more instructions.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// An exact rate limiter.
 #[derive(Parser)]
 #[command(name = "ropeline", bin_name = "ropeline", version)]

@@ -28,6 +28,8 @@ use super::{
     body::Guarded,
     client::{Awaited, Client},
     listener::{Accepted, Role},
+    seldom::seldom,
+    short_writes::ShortWrites,
     shutdown::Phase,
     transport::Transport,
     unread::linger,
@@ -56,7 +58,7 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
         Role::Overflow => Limits { header_timeout: FAREWELL, idle_timeout: FAREWELL, ..worker.limits() },
         _ => worker.limits(),
     };
-    let mut draining = pin!(worker.lifecycle.reached(Phase::Draining));
+    let mut draining = pin!(seldom(worker.lifecycle.reached(Phase::Draining)));
     // A client that has only just connected gets a moment to start its request.
     let mut last_call = pin!(async {
         worker.lifecycle.reached(Phase::Draining).await;
@@ -74,7 +76,7 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
         },
     };
     let client = Client::new(stream, peer.ip(), place)?;
-    let mut overdue = pin!(client.overdue(limits));
+    let mut overdue = pin!(seldom(client.overdue(limits)));
 
     let (mut socket, mut start) = (client.socket(), [0; HTTP2_START.len()]);
     select! {
@@ -83,11 +85,13 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
         _ = &mut overdue => return Ok(()),
         () = last_call => return Ok(()),
     };
-    let io = TokioIo::new(tokio::io::join(Cursor::new(start).chain(socket), client.socket()));
+    let io =
+        TokioIo::new(tokio::io::join(Cursor::new(start).chain(socket), ShortWrites::new(client.socket())));
 
     let service = service_fn(|request| {
         let (worker, open) = (Rc::clone(&worker), client.open_request());
-        async move {
+        // Boxed, so that hyper moves a pointer about, and an idle connection keeps no room for a request.
+        Box::pin(async move {
             let mut response = worker.answer(role, request, open.client()).await;
             // Told to leave, a client cannot send a request just as its idle connection is closed.
             let stays_http1 = start != HTTP2_START && response.status() != StatusCode::SWITCHING_PROTOCOLS;
@@ -95,7 +99,7 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response.map(|body| Guarded::new(body, open)))
-        }
+        })
     });
 
     if start == HTTP2_START {

@@ -77,7 +77,15 @@ impl Worker {
             (Role::Api, _) => self.shared.api.handle(limiter, queue, request, client.address()).await,
             (Role::Admin, _) => Box::pin(admin::handle(&self.shared, limiter, request)).await,
             (Role::Grpc, _) => {
-                match envoy::handle(limiter, queue, &self.shared.api, &self.shared.lifecycle, request).await {
+                match Box::pin(envoy::handle(
+                    limiter,
+                    queue,
+                    &self.shared.api,
+                    &self.shared.lifecycle,
+                    request,
+                ))
+                .await
+                {
                     Ok(reply) => return reply.map(|body| Either::Right(Either::Right(body))),
                     Err(not_grpc) => not_grpc,
                 }

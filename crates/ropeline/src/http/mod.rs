@@ -3,6 +3,7 @@
 mod client_address;
 mod cors;
 mod headers;
+mod json;
 pub mod logged;
 mod request;
 mod response;
@@ -15,7 +16,7 @@ pub use headers::add_headers;
 pub use request::HttpRequest;
 #[cfg(feature = "tower")]
 pub(crate) use response::Advice;
-pub use response::{BadRequest, error_response, json_response, refusal};
+pub use response::{BadRequest, admission, error_response, json_response, refusal};
 
 use crate::observe::Watch;
 use crate::store::Claims;

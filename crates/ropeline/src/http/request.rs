@@ -85,6 +85,9 @@ impl<'a> HttpRequest<'a> {
         if self.target.has_parent_segment() {
             return Err(BadRequest::ParentSegment);
         }
+        if !self.repeats_a_header() {
+            return Ok(());
+        }
         let forwarded = [&X_FORWARDED_METHOD, &X_FORWARDED_URI, &X_FORWARDED_HOST];
         let mut names = [&HOST].into_iter().chain(forwarded.into_iter().filter(|_| self.is_forward_auth));
         match names.find(|&name| differ(lines(self.headers.get_all(name)))) {
@@ -96,6 +99,10 @@ impl<'a> HttpRequest<'a> {
     /// Refuses a request that left in doubt which counter is its own. Call it after matching the rules.
     pub(super) fn check_keys(&self) -> Result<(), BadRequest> {
         self.ambiguous_key.get().map_or(Ok(()), |name| Err(BadRequest::DifferingRepeats(name.clone())))
+    }
+
+    fn repeats_a_header(&self) -> bool {
+        self.headers.len() > self.headers.keys_len()
     }
 
     fn header(&self, name: &str) -> Option<&'a [u8]> {
@@ -133,7 +140,7 @@ impl Attributes for HttpRequest<'_> {
 
     fn used_as_key(&self, name: &str) {
         let is_ambiguous = match name.split_once('.') {
-            Some(("header", name)) => differ(lines(self.headers.get_all(name))),
+            Some(("header", name)) => self.repeats_a_header() && differ(lines(self.headers.get_all(name))),
             Some(("query", name)) => differ(self.target.query_values(name)),
             _ => false,
         };

@@ -5,15 +5,14 @@ use std::fmt;
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use super::cors;
 use super::headers::{add_limit_headers, retry_after_seconds};
+use super::{cors, json};
 use crate::{Decision, Outcome, Policy};
 
-/// Room for a refusal, so that neither its body nor its headers grow while they are written.
-const BODY_CAPACITY: usize = 384;
-const HEADER_CAPACITY: usize = 8;
+/// Room for the headers of a refusal.
+const HEADER_CAPACITY: usize = 6;
 
 /// A request that Ropeline and the upstream could read differently.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,21 +45,20 @@ impl fmt::Display for BadRequest {
 
 impl std::error::Error for BadRequest {}
 
+/// The 200 that shows a caller of the API a decision that allowed.
+pub fn admission(decision: &Decision, policy: &Policy) -> Response<Bytes> {
+    let mut response = with_json(StatusCode::OK, json::body(decision, None));
+    add_limit_headers(decision, policy, response.headers_mut());
+    response
+}
+
 /// The 429 or 503 for a decision that did not allow. `origin` is the request's `Origin` header.
 pub fn refusal(decision: &Decision, policy: &Policy, origin: Option<&HeaderValue>) -> Response<Bytes> {
-    #[derive(Serialize)]
-    struct Body<'a> {
-        error: &'static str,
-        message: Advice<'a>,
-        #[serde(flatten)]
-        decision: &'a Decision,
-    }
-
     let (status, error) = match decision.outcome() {
         Outcome::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "rate_limiter_unavailable"),
         _ => (StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded"),
     };
-    let mut response = json_response(status, &Body { error, message: Advice(decision), decision });
+    let mut response = with_json(status, json::body(decision, Some(error)));
     let headers = response.headers_mut();
     if let Some(seconds) = retry_after_seconds(decision) {
         headers.insert(RETRY_AFTER, seconds.into());
@@ -83,10 +81,13 @@ pub fn error_response(status: StatusCode, code: &str, message: &str) -> Response
 
 /// A JSON answer that no cache may keep.
 pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response<Bytes> {
-    let mut json = Vec::with_capacity(BODY_CAPACITY);
-    if let Err(error) = serde_json::to_writer(&mut json, body) {
-        return error_response(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", &error.to_string());
+    match serde_json::to_vec(body) {
+        Ok(json) => with_json(status, json),
+        Err(error) => error_response(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", &error.to_string()),
     }
+}
+
+fn with_json(status: StatusCode, json: Vec<u8>) -> Response<Bytes> {
     let mut headers = HeaderMap::with_capacity(HEADER_CAPACITY);
     headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
     headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
@@ -111,11 +112,5 @@ impl fmt::Display for Advice<'_> {
             Some(1) => formatter.write_str(" Try again in 1 second."),
             Some(seconds) => write!(formatter, " Try again in {seconds} seconds."),
         }
-    }
-}
-
-impl Serialize for Advice<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }

@@ -16,7 +16,7 @@ pub(crate) struct Watch<'l> {
     limiter: &'l Limiter,
     started: Instant,
     store_took: Option<Duration>,
-    refusals: SmallVec<[Refusal; 8]>,
+    refusals: SmallVec<[Refusal; 2]>,
 }
 
 impl<'l> Watch<'l> {

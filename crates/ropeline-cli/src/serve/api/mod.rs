@@ -12,7 +12,7 @@ use http::request::Parts;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::combinators::Fuse;
 use hyper::body::Incoming;
-use ropeline::unstable::http::{add_headers, json_response, refusal};
+use ropeline::unstable::http::{admission, json_response, refusal};
 use ropeline::unstable::observe;
 use ropeline::{Error, Limiter};
 use schemars::JsonSchema;
@@ -94,7 +94,7 @@ impl Api {
         route.check_method(&head.method)?;
         match route {
             Route::Check => check(limiter, &body::read_json(&head.headers, body).await?).await,
-            Route::Adjust => adjust(limiter, &body::read_json(&head.headers, body).await?).await,
+            Route::Adjust => Box::pin(adjust(limiter, &body::read_json(&head.headers, body).await?)).await,
             Route::Auth { suffix } => Ok(forward_auth::answer(limiter, queue, head, suffix, peer).await),
             Route::AuthNginx { suffix } => {
                 Ok(forward_auth::for_nginx(forward_auth::answer(limiter, queue, head, suffix, peer).await))
@@ -110,16 +110,12 @@ async fn check(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Proble
     let call: CheckCall<'_> = body::parse(json)?;
     let (attributes, cost) = (call.attributes(), call.cost());
     let decision = if call.is_dry_run() {
-        limiter.dry_run_async(attributes, &cost).await
+        Box::pin(limiter.dry_run_async(attributes, &cost)).await
     } else {
         observe::check(limiter, attributes, &cost).await
     };
-    if !decision.is_allowed() {
-        return Ok(refusal(&decision, limiter.policy(), None));
-    }
-    let mut response = json_response(StatusCode::OK, &decision);
-    add_headers(&decision, limiter.policy(), None, response.headers_mut());
-    Ok(response)
+    let policy = limiter.policy();
+    Ok(if decision.is_allowed() { admission(&decision, policy) } else { refusal(&decision, policy, None) })
 }
 
 async fn adjust(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Problem> {

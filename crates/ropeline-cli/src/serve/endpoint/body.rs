@@ -1,6 +1,7 @@
 //! Reading a JSON body, within limits of size and time.
 
 use std::error::Error;
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 use serde_path_to_error::{Path, Segment};
 
 use super::problem::Problem;
+use crate::serve::deadline::within;
 
 pub const MAX_BODY_BYTES: usize = 64 * 1024;
 pub const MAX_BODY_TIME: Duration = Duration::from_secs(10);
@@ -27,7 +29,7 @@ where
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(Problem::BodyTooLarge);
     }
-    match tokio::time::timeout(MAX_BODY_TIME, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+    match within(MAX_BODY_TIME, pin!(Limited::new(body, MAX_BODY_BYTES).collect())).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::BodyTooLarge),
         Ok(Err(error)) => Err(Problem::Invalid(format!("The body is incomplete: {error}"))),

@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     marker::PhantomData,
-    pin::Pin,
+    pin::{Pin, pin},
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -17,6 +17,8 @@ use tonic::{
     Status, Streaming,
     codec::{BufferSettings, DecodeBuf, Decoder},
 };
+
+use crate::serve::deadline::within;
 
 /// Far above the 60 KiB of headers that Envoy accepts, so that no client can make a call fail by its size.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -49,7 +51,7 @@ pub async fn read<M: Message + Default + 'static>(head: &Parts, body: Incoming) 
     };
     let late =
         |_| Err(Status::deadline_exceeded(format!("the call did not arrive within {MAX_MESSAGE_TIME:?}")));
-    tokio::time::timeout(MAX_MESSAGE_TIME, only).await.unwrap_or_else(late)
+    within(MAX_MESSAGE_TIME, pin!(only)).await.unwrap_or_else(late)
 }
 
 struct Protobuf<M>(PhantomData<M>);

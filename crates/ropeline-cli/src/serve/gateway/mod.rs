@@ -63,7 +63,7 @@ impl Gateway {
         let has_upload = unread::blocks_connection(request.version(), request.body());
         let origin = request.headers().get(ORIGIN).cloned();
         let mut answer = match wait_for_turn(queue, decision.delay(), client).await {
-            Ok(()) => self.forward(request, client, policy).await,
+            Ok(()) => Box::pin(self.forward(request, client, policy)).await,
             Err(failure) => Err(failure),
         }
         .map_err(Failure::report);

@@ -16,6 +16,7 @@ use tokio::{
 use super::upload::Upload;
 use crate::serve::{
     connection::{HTTP2_STREAM_WINDOW, HTTP2_STREAMS},
+    short_writes::ShortWrites,
     worker::ThisThread,
 };
 
@@ -43,7 +44,7 @@ impl Sender {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         if !http2 {
-            let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+            let (sender, connection) = http1::handshake(TokioIo::new(ShortWrites::new(stream))).await?;
             spawn_local(connection.with_upgrades());
             return Ok(Self::Http1(sender));
         }

@@ -6,7 +6,7 @@ use pollster::block_on;
 use serde_json::{Value, json};
 
 use super::{Lines, header_map, limiter};
-use crate::http::{add_headers, refusal};
+use crate::http::{add_headers, admission, refusal};
 use crate::store::{Call, Reply, Store, StoreError};
 use crate::{Adjustment, Cost, Decision, Limiter, Policy};
 
@@ -189,4 +189,25 @@ fn the_upstream_alone_says_who_may_read_its_answer() {
     assert_eq!(values(&allowed(&limiter, origin, &upstream), CORS), ["*", "", &exposed, "Accept, origin"]);
     let stranger = Some("https://other.example");
     assert_eq!(values(&allowed(&limiter, stranger, &upstream), CORS), ["*", "", "ETag", "Accept, origin"]);
+}
+
+#[test]
+fn a_body_holds_just_what_serde_makes_of_the_decision() {
+    let (limiter, _) = limiter(
+        "rules: [{name: api, key: user, limits: [{rate: 5/min, algorithm: leaky_bucket, queue: 5}]},
+                 {name: trial, key: user, limits: [1/min], shadow: true}]",
+    );
+    let unlimited = limiter.check(&[("team", "t")]);
+    for decision in [1, 2, 3, 6].map(|cost| spend(&limiter, cost)).iter().chain([&unlimited]) {
+        let answer = match decision.is_allowed() {
+            true => admission(decision, limiter.policy()),
+            false => refusal(decision, limiter.policy(), None),
+        };
+        let mut written = body(&answer);
+        for only_in_a_refusal in ["error", "message"] {
+            let field = written.as_object_mut().unwrap().remove(only_in_a_refusal);
+            assert_eq!(field.is_none(), decision.is_allowed());
+        }
+        assert_eq!(written, json!(decision));
+    }
 }
