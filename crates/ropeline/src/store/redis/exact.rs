@@ -4,14 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use smallvec::SmallVec;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::lanes::{Lanes, Outcome};
 use super::spanning::{self, Split};
 use crate::error::StoreError;
-use crate::store::call::USUAL_CLAIMS;
 use crate::store::synced::Remote;
 use crate::store::{Answer, Call, Claim, Reply, Store};
 
@@ -31,29 +29,33 @@ impl Exact {
         self.errors.load(Relaxed)
     }
 
-    async fn run_in_time(&self, call: &Call) -> Outcome {
+    async fn in_time(&self, work: impl Future<Output = Outcome>) -> Outcome {
         // The timer is the store's, so the caller needs no runtime.
         let limited = {
             let _context = self.lanes.runtime.enter();
-            tokio::time::timeout(self.timeout, self.route(call))
+            tokio::time::timeout(self.timeout, work)
         };
         let late = |_| Err(StoreError::new(format!("Redis did not answer within {:?}", self.timeout)));
         limited.await.unwrap_or_else(late)
     }
 
     async fn route(&self, call: &Call) -> Outcome {
-        let slots: SmallVec<[u16; USUAL_CLAIMS]> =
-            call.claims.iter().map(|claim| self.lanes.slot_of(claim)).collect();
-        let Some(&slot) = slots.first() else { return Ok(Answer { now: call.now, ..Answer::default() }) };
-        if slots.iter().any(|other| *other != slot) {
-            return self.run_in_parts(call, Split::BySlot).await;
+        let mut slots = call.claims.iter().map(|claim| self.lanes.slot_of(claim));
+        let Some(slot) = slots.next() else { return Ok(Answer { now: call.now, ..Answer::default() }) };
+        if slots.any(|other| other != slot) {
+            return self.in_time(self.run_in_parts(call, Split::BySlot)).await;
         }
-        match self.lanes.submit(slot, call.clone()).await {
-            Err(error) if slots.len() > 1 && self.lanes.is_moving(slot, &error) => {
-                self.run_in_parts(call, Split::ByCounter).await
+        // The timeout starts after this, so that a busy thread is not taken for a slow Redis.
+        let submitted = self.lanes.submit_in_company(slot, call).await;
+        let outcome = async {
+            match submitted.await {
+                Err(error) if call.claims.len() > 1 && self.lanes.is_moving(slot, &error) => {
+                    self.run_in_parts(call, Split::ByCounter).await
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
-        }
+        };
+        self.in_time(outcome).await
     }
 
     /// On a task of its own, the call gives back what it holds even if the caller leaves.
@@ -71,9 +73,7 @@ impl Exact {
 
 impl Store for Exact {
     fn run<'a>(&'a self, call: &'a Call) -> Reply<'a> {
-        Box::pin(async move {
-            self.run_in_time(call).await.inspect_err(|_| _ = self.errors.fetch_add(1, Relaxed))
-        })
+        Box::pin(async move { self.route(call).await.inspect_err(|_| _ = self.errors.fetch_add(1, Relaxed)) })
     }
 }
 

@@ -1,11 +1,14 @@
 //! Group commit: the calls that are waiting for one Cluster slot share a run of the script.
 //!
-//! There is no timer. A call that finds its lane free leaves at once, and those that arrive while it is
-//! busy leave together. Off Cluster there is one lane.
+//! There is no timer. A call lets the other tasks that are ready on its thread join it, and then leaves if its
+//! lane is free. Those that find the lane busy leave together. Off Cluster there is one lane.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::future::poll_fn;
+use std::mem::replace;
 use std::sync::Arc;
+use std::task::Poll;
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
@@ -41,15 +44,27 @@ struct Traffic {
     lanes: HashMap<u16, Lane>,
     /// The calls that are queued or in flight, in all lanes.
     waiting: usize,
+    last_number: u64,
 }
 
 #[derive(Default)]
 struct Lane {
     queue: VecDeque<Job>,
+    /// Whether any call in the queue has stopped waiting for company.
+    is_due: bool,
     senders: usize,
 }
 
+/// Sends a lane's queue on its way when dropped, so that a caller who leaves strands nothing there.
+struct Departure<'a> {
+    lanes: &'a Arc<Lanes>,
+    slot: u16,
+    number: u64,
+}
+
 struct Job {
+    /// Rises along a queue.
+    number: u64,
     call: Call,
     caller: oneshot::Sender<Outcome>,
 }
@@ -67,16 +82,29 @@ impl Lanes {
     /// it never runs.
     pub(super) fn submit(self: &Arc<Self>, slot: u16, call: Call) -> impl Future<Output = Outcome> + use<> {
         let (caller, outcome) = oneshot::channel();
-        let queued = self.enqueue(slot, Job { call, caller });
-        async move {
-            queued?;
-            outcome.await.unwrap_or_else(|_| Err(StoreError::new("the Redis store has stopped")))
-        }
+        outcome_of(self.enqueue(slot, call, caller).map(|_departure| outcome))
     }
 
-    fn enqueue(self: &Arc<Self>, slot: u16, job: Job) -> Result<(), StoreError> {
+    /// The same, but the call leaves only when the other ready tasks of this thread have had their turn.
+    pub(super) async fn submit_in_company(
+        self: &Arc<Self>,
+        slot: u16,
+        call: &Call,
+    ) -> impl Future<Output = Outcome> + use<> {
+        let (caller, outcome) = oneshot::channel();
+        let departure = self.enqueue(slot, call.clone(), caller);
+        yield_once().await;
+        outcome_of(departure.map(|_departure| outcome))
+    }
+
+    fn enqueue<'a>(
+        self: &'a Arc<Self>,
+        slot: u16,
+        call: Call,
+        caller: oneshot::Sender<Outcome>,
+    ) -> Result<Departure<'a>, StoreError> {
         self.link.check_up(slot)?;
-        if job.call.claims.len() > MOST_CLAIMS_PER_CALL {
+        if call.claims.len() > MOST_CLAIMS_PER_CALL {
             return Err(StoreError::not_run(format!("a request meets over {MOST_CLAIMS_PER_CALL} limits")));
         }
         let mut traffic = self.traffic.lock();
@@ -84,15 +112,10 @@ impl Lanes {
             return Err(StoreError::not_run(format!("{MOST_WAITING} requests are waiting for Redis")));
         }
         traffic.waiting += 1;
-        let lane = traffic.lanes.entry(slot).or_default();
-        let needs_sender = lane.senders < BATCHES_IN_FLIGHT;
-        lane.senders += usize::from(needs_sender);
-        lane.queue.push_back(job);
-        drop(traffic);
-        if needs_sender {
-            self.runtime.spawn(Arc::clone(self).send_until_empty(slot));
-        }
-        Ok(())
+        traffic.last_number += 1;
+        let number = traffic.last_number;
+        traffic.lanes.entry(slot).or_default().queue.push_back(Job { number, call, caller });
+        Ok(Departure { lanes: self, slot, number })
     }
 
     async fn send_until_empty(self: Arc<Self>, slot: u16) {
@@ -130,9 +153,9 @@ impl Lanes {
         traffic.waiting -= finished;
         let Entry::Occupied(mut entry) = traffic.lanes.entry(slot) else { return None };
         let lane = entry.get_mut();
-        let Some(first) = lane.queue.front() else {
+        let Some(first) = lane.queue.front().filter(|_| lane.is_due) else {
             lane.senders -= 1;
-            if lane.senders == 0 {
+            if lane.senders == 0 && lane.queue.is_empty() {
                 entry.remove();
             }
             return None;
@@ -143,6 +166,7 @@ impl Lanes {
             claims <= MOST_CLAIMS_PER_BATCH && job.call.set_time() == time
         });
         let count = fitting.count().max(1);
+        lane.is_due = count < lane.queue.len();
         Some(lane.queue.drain(..count).collect())
     }
 
@@ -152,6 +176,40 @@ impl Lanes {
         let reply = self.link.eval(slot, &batch.keys(&self.keys), &batch.argument()).await?;
         batch.answers(&reply).ok_or_else(|| StoreError::new("Redis gave a reply that is not the script's"))
     }
+}
+
+impl Drop for Departure<'_> {
+    fn drop(&mut self) {
+        let mut traffic = self.lanes.traffic.lock();
+        let Some(lane) = traffic.lanes.get_mut(&self.slot) else { return };
+        // A call that has left with an earlier one must not hurry those that came after.
+        if lane.queue.front().is_none_or(|first| first.number > self.number) {
+            return;
+        }
+        lane.is_due = true;
+        if lane.senders < BATCHES_IN_FLIGHT {
+            lane.senders += 1;
+            drop(traffic);
+            self.lanes.runtime.spawn(Arc::clone(self.lanes).send_until_empty(self.slot));
+        }
+    }
+}
+
+/// Goes to the back of the executor's queue. Tokio's `yield_now` would never wake a blocking caller in a task.
+async fn yield_once() {
+    let mut has_yielded = false;
+    let turn = poll_fn(|context| {
+        if replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    });
+    turn.await;
+}
+
+async fn outcome_of(queued: Result<oneshot::Receiver<Outcome>, StoreError>) -> Outcome {
+    queued?.await.unwrap_or_else(|_| Err(StoreError::new("the Redis store has stopped")))
 }
 
 fn deliver(jobs: Vec<Job>, answers: Result<Vec<Answer>, StoreError>) {

@@ -146,6 +146,7 @@ impl Driver {
         // Most of the timeout is kept for asking Redis, so that a crowd of waiters is never left to
         // `on_store_error` while Redis answers.
         let (start, timeout) = (Instant::now(), self.remote.timeout());
+        let mut has_waited = true;
         let question = if let Action::Adjust { .. } | Action::Reset | Action::Peek = action {
             // A refund, a reset or an inspection that overtook this node's usage would miss it.
             let must_follow = |claim: &&Claim| claim.amount < 0 || !matches!(action, Action::Adjust { .. });
@@ -161,6 +162,8 @@ impl Driver {
             if let Some(receipt) = decided.as_ref().err().and_then(|question| question.worth_waiting_for) {
                 self.acknowledged(&[receipt], start + timeout / 4).await;
                 decided = decide();
+            } else {
+                has_waited = false;
             }
             match decided {
                 Ok(answer) => return Ok(answer),
@@ -169,7 +172,10 @@ impl Driver {
         };
         let call = Call { action: question.action, now: self.clock.now(), ..call.clone() };
         let late = || Err(StoreError::new(format!("Redis did not answer within {timeout:?}")));
-        let result = self.by(start + timeout, self.remote.run(&call)).await.unwrap_or_else(late);
+        let result = match has_waited {
+            true => self.by(start + timeout, self.remote.run(&call)).await.unwrap_or_else(late),
+            false => self.remote.run(&call).await,
+        };
         self.node.conclude(&question, claims, result, self.clock.now())
     }
 
