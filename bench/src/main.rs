@@ -10,6 +10,7 @@
 mod chart;
 mod http;
 mod library;
+mod redis;
 mod row;
 mod server;
 
@@ -22,8 +23,13 @@ use clap::Parser;
 use self::row::Row;
 
 /// The groups of rows, by the name that chooses them.
-const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] =
-    &[("library", library::rows), ("growth", library::growth::rows), ("http", http::rows)];
+const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] = &[
+    ("library", library::rows),
+    ("growth", library::growth::rows),
+    ("http", http::rows),
+    ("redis", redis::rows),
+    ("sync", redis::sync_rows),
+];
 
 #[derive(Parser)]
 struct Settings {
