@@ -128,6 +128,8 @@ impl Clock {
 pub(crate) struct SteadyClock {
     counter: quanta::Clock,
     first_count: u64,
+    /// The microseconds in 2^64 counts, which makes a conversion one multiplication.
+    scale: u64,
     started: Instant,
     started_at: u64,
     /// What turns the counter's microseconds into the time.
@@ -143,6 +145,7 @@ impl SteadyClock {
         Self {
             started: Instant::now(),
             first_count: counter.raw(),
+            scale: (counter.delta_as_nanos(0, 1 << 40) / 1_000).saturating_mul(1 << 24),
             counter,
             started_at,
             offset: AtomicU64::new(started_at),
@@ -152,7 +155,7 @@ impl SteadyClock {
 
     #[inline]
     fn now(&self) -> u64 {
-        let counted = self.counter.delta_as_nanos(self.first_count, self.counter.raw()) / 1_000;
+        let counted = self.counted();
         // The counter may also jump either way, as when a virtual machine is moved.
         if counted.abs_diff(self.set_at.load(Relaxed)) >= SECOND {
             return self.set();
@@ -160,11 +163,17 @@ impl SteadyClock {
         counted.wrapping_add(self.offset.load(Relaxed))
     }
 
+    #[inline]
+    fn counted(&self) -> u64 {
+        let counts = self.counter.raw().saturating_sub(self.first_count);
+        ((u128::from(counts) * u128::from(self.scale)) >> 64) as u64
+    }
+
     #[cold]
     fn set(&self) -> u64 {
         // In this order, a thread that is paused between the two readings makes the clock late, not early.
         let now = self.started_at + micros(self.started.elapsed());
-        let counted = self.counter.delta_as_nanos(self.first_count, self.counter.raw()) / 1_000;
+        let counted = self.counted();
         self.offset.store(now.wrapping_sub(counted), Relaxed);
         self.set_at.store(counted, Relaxed);
         now

@@ -1,8 +1,8 @@
 //! The commonest call by far: a check of one claim, on a counter that already has a slot.
 //!
 //! It takes one lookup and changes no memory's size. It is compiled once for each algorithm, down to the
-//! reading of its result, so that the state stays in registers. That makes it twice as fast as
-//! [`Shared::run_one`](super::Shared::run_one), which serves every other case.
+//! reading of its result, so that the state stays in registers. With `Policy::lone_claim`, that more than
+//! halved the time of a decision. `Shared::run_one` serves every other case.
 
 use super::MemoryStore;
 use super::slot::{Head, Slot};
