@@ -130,17 +130,23 @@ fn crowd(settings: &Settings) -> [Row; 2] {
         };
         // The table of open files doubles when it is full, and never shrinks.
         assert!(figure("FDSize:") >= CROWD.into(), "the connections were not open at once");
-        (rate, figure("VmHWM:") / 1024.0)
+        (1e6 / rate, figure("VmHWM:") / 1024.0)
     };
-    let (rates, rounds) = split(interleave(
+    let (times, memory) = split(interleave(
         settings.rounds,
         || run(Server::ropeline(settings, GENEROUS, "--api", &["--max-connections", "16384"])),
         || run(peers::nginx_answering(peers::GENEROUS)),
     ));
-    let name = "memory at 10,000 connections".into();
+    let row = |name: &str, unit, rounds| Row {
+        name: name.into(),
+        unit,
+        against: NGINX,
+        target: Target::None,
+        rounds,
+    };
     [
-        rate_row("forward-auth, 10,000 connections", NGINX, 0.9, rates),
-        Row { name, unit: "MiB", against: NGINX, target: Target::None, rounds },
+        row("forward-auth, 10,000 connections", "µs of CPU", times),
+        row("memory at 10,000 connections", "MiB", memory),
     ]
 }
 

@@ -12,7 +12,7 @@ use std::{
 
 /// Polls `future` only when it has asked to be, and not whenever its task wakes. It must stay in one task.
 ///
-/// Polling a timer and a channel in vain took a lock and 340 instructions, at least twice for each request.
+/// Polling a timer and a channel in vain took a lock, and 340 instructions for each request.
 pub async fn seldom<F: Future>(future: F) -> F::Output {
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let bell = Arc::new(Bell { has_rung: AtomicBool::new(true), task });
