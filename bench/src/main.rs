@@ -22,8 +22,10 @@ use clap::Parser;
 
 use self::row::Row;
 
+type Measure = fn(&Settings) -> Vec<Row>;
+
 /// The groups of rows, by the name that chooses them.
-const GROUPS: &[(&str, fn(&Settings) -> Vec<Row>)] = &[
+const GROUPS: &[(&str, Measure)] = &[
     ("library", library::rows),
     ("growth", library::growth::rows),
     ("http", http::rows),
