@@ -143,7 +143,8 @@ fn literal_conditions(rule: &Rule) -> impl Iterator<Item = Literal<'_>> {
     })
 }
 
-#[cfg(all(test, feature = "yaml"))]
+#[cfg(test)]
+#[cfg(feature = "yaml")]
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
