@@ -22,7 +22,7 @@ use super::link::Link;
 use crate::error::StoreError;
 use crate::store::{Answer, Call, Claim};
 
-/// Keeps Redis busy with one run of the script for about 2 ms, or 5 ms if all are logs.
+/// Keeps Redis busy with one run of the script for a few milliseconds.
 const MOST_CLAIMS_PER_BATCH: usize = 256;
 /// One request is never split, and Lua cannot unpack 8,000 keys.
 const MOST_CLAIMS_PER_CALL: usize = 4096;
