@@ -7,6 +7,7 @@ mod suite;
 
 mod custom_store;
 mod failure;
+mod frozen;
 #[cfg(all(feature = "axum", feature = "tonic", feature = "redis"))]
 mod layer;
 mod matching;

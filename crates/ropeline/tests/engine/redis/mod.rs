@@ -16,7 +16,7 @@ fn store(url: &str, namespace: &str) -> RedisStore {
 }
 
 /// A limiter on a clock that stands at noon, in the default namespace.
-fn limiter(url: &str, yaml: &str) -> (Limiter, ManualClock) {
+pub fn limiter(url: &str, yaml: &str) -> (Limiter, ManualClock) {
     let clock = ManualClock::at_micros(NOON);
     (Limiter::builder(policy(yaml)).store(store(url, "ropeline")).clock(clock.clone()).build(), clock)
 }

@@ -1,0 +1,60 @@
+//! What earlier releases read and wrote must keep opening. The fixtures beside this file are never edited.
+
+use ropeline::Cost;
+
+const POLICY_1: &str = include_str!("policy-1.yaml");
+
+#[test]
+fn a_policy_with_every_field_of_format_1_decides_as_it_did() {
+    let (limiter, _) = crate::limiter(POLICY_1);
+    let login =
+        [("method", "PUT"), ("path", "/login"), ("host", "shop.example"), ("ip", "2001:db8:1:200::1")];
+    let cases: [(&[_], _); 10] = [
+        (&login, Some(4)),
+        (&[&login[..3], &[("ip", "2001:db8:1:2ff::1")]].concat(), Some(3)),
+        (&[&login[..], &[("cookie.staff", "1")]].concat(), None),
+        (&[("path", "/api/x"), ("query.key", "a")], Some(18)),
+        (&[("path", "/api/export"), ("header.x-api-key", "k-52")], Some(990)),
+        (&[("path", "/api/x"), ("ip", "192.0.2.9")], None),
+        (&[("team", "red"), ("model", "large")], Some(49_999_300)),
+        (&[("job", "1")], Some(9)),
+        (&[("site", "eu")], Some(89)),
+        (&[("trial", "1")], None),
+    ];
+    for (request, remaining) in cases {
+        let decision = limiter.check_with_cost(request, Cost::default().and("tokens", 700));
+        assert_eq!((decision.is_allowed(), decision.remaining()), (true, remaining), "{request:?}");
+    }
+    assert!(limiter.policy().trusts([10, 1, 2, 3].into()));
+    assert_eq!(limiter.check(&[("trial", "1")]).shadow_denied().collect::<Vec<_>>(), ["trial"]);
+}
+
+/// The keys and values were made from `docs/redis-format.md` alone, so this holds that page true too.
+#[cfg(feature = "redis")]
+#[test]
+fn counters_of_format_1_open_whole() {
+    use std::collections::HashMap;
+
+    use serde_json::{Value, from_value, json};
+
+    let redis = testbed::Redis::start();
+    let (limiter, _) = crate::redis::limiter(&redis.url(), POLICY_1);
+    let counters: Vec<Value> =
+        include_str!("redis-1.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(counters.len(), 8);
+    for counter in counters {
+        let (command, values) = match &counter["list"] {
+            Value::Null => ("SET", json!([counter["string"]])),
+            entries => ("RPUSH", entries.clone()),
+        };
+        let mut write = testbed::redis::cmd(command);
+        write.arg(counter["key"].as_str()).arg(from_value::<Vec<Vec<u8>>>(values).unwrap());
+        write.exec(&mut redis.connection()).unwrap();
+
+        let request: HashMap<String, String> = from_value(counter["attributes"].clone()).unwrap();
+        let decision = json!(limiter.dry_run(&request, 0));
+        for figure in ["remaining", "reset_ms"] {
+            assert_eq!(decision[figure], counter[figure], "{figure} of {request:?}");
+        }
+    }
+}
