@@ -1,0 +1,100 @@
+//! The checker passes a good history, and finds each way in which one can be spoiled.
+
+use std::time::Duration;
+
+use super::violations;
+use crate::faults::Fault;
+use crate::history::{Answer, Episode, Footprint, History, Request};
+use crate::rules::RULES;
+
+fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+/// Ten seconds in which each rule gets a request every 25 ms, and admits every other one.
+fn good() -> History {
+    let footprints = vec![Footprint { resident_kib: 9_000, descriptors: 30 }; 80];
+    let mut history = History { end: ms(10_000), footprints, ..History::default() };
+    for (id, (tick, rule)) in (0..).zip((0..400).flat_map(|tick| RULES.iter().map(move |rule| (tick, rule))))
+    {
+        let (sent, status) = (ms(25 * tick), [200, 429][tick as usize % 2]);
+        let answer = Some(Answer { status, has_retry_after: status == 429, is_degraded: Some(false) });
+        history.requests.push(Request {
+            id,
+            node: 1,
+            rule,
+            is_forwarded: true,
+            sent,
+            ended: sent + ms(1),
+            answer,
+        });
+        if status == 200 {
+            history.arrivals.insert(id, vec![sent + ms(1)]);
+        }
+    }
+    history
+}
+
+/// Refusals at 25 ms, of the log, which fails closed, and of the fixed window, which fails open.
+const CLOSED: usize = 6;
+const OPEN: usize = 9;
+
+fn answer(history: &mut History, request: usize) -> &mut Answer {
+    history.requests[request].answer.as_mut().unwrap()
+}
+
+fn in_outage(history: &mut History, request: usize) -> &mut Answer {
+    history.episodes.push(Episode { fault: Fault::RedisFrozen, from: ms(0), to: ms(100) });
+    answer(history, request).is_degraded = Some(true);
+    answer(history, request)
+}
+
+fn admit_too(history: &mut History, request: usize) {
+    answer(history, request).status = 200;
+    history.arrivals.insert(request as u64, vec![history.requests[request].ended]);
+}
+
+#[test]
+fn a_good_history_passes() {
+    let mut history = good();
+    assert_eq!(violations(&history), [""; 0]);
+    in_outage(&mut history, CLOSED).status = 503;
+    admit_too(&mut history, OPEN);
+    assert_eq!(violations(&history), [""; 0]);
+}
+
+#[test]
+fn each_kind_of_violation_is_found() {
+    type Spoil = fn(&mut History);
+    let cases: [(&str, Spoil); 17] = [
+        ("`sliding_log` admitted 21", |history| admit_too(history, CLOSED)),
+        ("`fixed_window` admitted 21", |history| admit_too(history, OPEN)),
+        ("`leaky_bucket` admitted", |history| {
+            [8, 20, 32].into_iter().for_each(|request| admit_too(history, request))
+        }),
+        ("admitted only", |history| history.end *= 3),
+        ("refused nothing", |history| {
+            history.requests.retain(|request| request.answer.unwrap().status == 200)
+        }),
+        ("twice", |history| history.arrivals.get_mut(&0).unwrap().push(ms(2))),
+        ("never saw", |history| drop(history.arrivals.remove(&0))),
+        ("reached the upstream", |history| drop(history.arrivals.insert(CLOSED as u64, vec![ms(26)]))),
+        ("no answer", |history| history.requests[CLOSED].answer = None),
+        ("came late", |history| history.requests[CLOSED].ended += ms(2_000)),
+        ("no Retry-After", |history| answer(history, CLOSED).has_retry_after = false),
+        ("while the store was healthy", |history| answer(history, CLOSED).is_degraded = Some(true)),
+        ("fails closed", |history| _ = in_outage(history, CLOSED)),
+        ("fails open", |history| _ = in_outage(history, OPEN)),
+        ("wrong kind", |history| in_outage(history, OPEN).status = 503),
+        ("no client felt", |history| {
+            history.episodes.push(Episode { fault: Fault::NodeKilled, from: ms(0), to: ms(90) })
+        }),
+        ("grew", |history| history.footprints[79].descriptors += 9),
+    ];
+    for (words, spoil) in cases {
+        let mut history = good();
+        spoil(&mut history);
+        let found = violations(&history);
+        assert!(found.iter().any(|violation| violation.contains(words)), "{words}: {found:?}");
+    }
+}

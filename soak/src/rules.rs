@@ -1,0 +1,74 @@
+//! The policy under test, and what it allows.
+
+use std::time::Duration;
+
+pub const NODES: usize = 3;
+pub const PER_SECOND: u64 = 20;
+const QUEUE: u64 = 2;
+const DRIFT: u64 = 2;
+pub const LONGEST_DELAY: Duration = Duration::from_millis(1000 * QUEUE / PER_SECOND);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnStoreError {
+    Allow,
+    Deny,
+    Local,
+}
+
+/// A rule with one counter, for the requests whose path is its name.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub name: &'static str,
+    algorithm: &'static str,
+    pub on_store_error: OnStoreError,
+    is_synced: bool,
+}
+
+const fn exact(algorithm: &'static str, on_store_error: OnStoreError) -> Rule {
+    Rule { name: algorithm, algorithm, on_store_error, is_synced: false }
+}
+
+pub static RULES: [Rule; 6] = [
+    exact("sliding_log", OnStoreError::Deny),
+    exact("token_bucket", OnStoreError::Local),
+    exact("leaky_bucket", OnStoreError::Local),
+    exact("fixed_window", OnStoreError::Allow),
+    exact("sliding_counter", OnStoreError::Deny),
+    Rule { name: "synced", is_synced: true, ..exact("fixed_window", OnStoreError::Local) },
+];
+
+impl Rule {
+    /// The most that the fleet may admit from one moment to another.
+    pub fn most_admitted(&self, from: Duration, to: Duration) -> u64 {
+        let (span, windows) = (to - from, to.as_secs() - from.as_secs() + 1);
+        let drained = (span * PER_SECOND as u32).as_secs();
+        match self.algorithm {
+            "token_bucket" => PER_SECOND + drained,
+            "leaky_bucket" => QUEUE + drained,
+            "sliding_log" => PER_SECOND * (span.as_secs() + 1),
+            _ if self.is_synced => (PER_SECOND + NODES as u64 * DRIFT) * windows,
+            _ => PER_SECOND * windows,
+        }
+    }
+
+    fn yaml(&self) -> String {
+        let Self { name, algorithm, on_store_error, .. } = self;
+        let queue = if *algorithm == "leaky_bucket" { format!(", queue: {QUEUE}") } else { String::new() };
+        let sync = if self.is_synced { format!(", sync: {{ drift: {DRIFT} }}") } else { String::new() };
+        format!(
+            "- {{ name: {name}, match: {{ path: /{name} }}, key: [], on_store_error: {}{sync}, \
+             limits: [{{ rate: {PER_SECOND}/s, algorithm: {algorithm}{queue} }}] }}\n",
+            format!("{on_store_error:?}").to_lowercase()
+        )
+    }
+}
+
+/// Editions differ in a rule that the steady clients do not meet. It is synced, so that a flood of keys
+/// takes memory on the nodes.
+pub fn policy(edition: u32) -> String {
+    let rules: String = RULES.iter().map(Rule::yaml).collect();
+    format!(
+        "rules:\n{rules}- {{ name: edition-{edition}, match: {{ path: /other }}, key: query.key, \
+         limits: [1000/min], sync: true }}\n"
+    )
+}
