@@ -1,14 +1,15 @@
 //! Calls that share one run of the script: what it is sent, and the answers that follow from its reply.
 //!
-//! The script's argument is one MessagePack array of integers:
+//! The script's argument is a MessagePack list of six values, the last two of them flat lists of integers:
 //!
-//! | for | fields |
-//! |---|---|
-//! | the batch | the time, or −1 for Redis's own; milliseconds to add to each expiry |
-//! | each key | algorithm, period, N |
-//! | each request | action, how often it repeats, whether it meets a log, the number of its claims |
-//! | each of its claims | the key's number, amount, capacity, its shadow rule's number or 0, `count_denied` |
-//! | a correction, last | a time, and a bucket's level at that time |
+//! 1. the time, or −1 for Redis's own;
+//! 2. the milliseconds to add to each expiry;
+//! 3. whether any call is a correction;
+//! 4. for each of the script's four algorithms, whether any key has it;
+//! 5. for each key: its algorithm, period and N;
+//! 6. for each request: its action, how often it repeats and the number of its claims; then for each claim,
+//!    the key's number, amount, capacity, its shadow rule's number or 0, and `count_denied`; and after a
+//!    correction, a time and a bucket's level at that time.
 //!
 //! The reply is the time, each key's state before the batch, and an outline of the log for each claim on
 //! one. Running [`settle`](crate::store::settle) on those gives what the script decided.
@@ -28,11 +29,13 @@ use crate::store::settle::settle_at;
 use crate::store::{Action, Answer, Call, Claim, Reading};
 
 pub(super) const SCRIPT: &str = concat!(
+    include_str!("script/start.lua"),
     include_str!("script/arithmetic.lua"),
     include_str!("script/bucket.lua"),
     include_str!("script/fixed_window.lua"),
     include_str!("script/sliding_counter.lua"),
     include_str!("script/sliding_log.lua"),
+    include_str!("script/corrections.lua"),
     include_str!("script/main.lua"),
 );
 
@@ -68,10 +71,12 @@ impl<'a> Batch<'a> {
     }
 
     pub(super) fn argument(&self) -> Vec<u8> {
-        let mut fields = match self.calls.first().and_then(|call| call.set_time()) {
-            Some(time) => vec![time as i64, MANUAL_CLOCK_GRACE_MS],
-            None => vec![-1, EXPIRY_GRACE_MS],
+        let (time, grace) = match self.calls.first().and_then(|call| call.set_time()) {
+            Some(time) => (time as i64, MANUAL_CLOCK_GRACE_MS),
+            None => (-1, EXPIRY_GRACE_MS),
         };
+        let has_corrections = self.calls.iter().any(|call| !call.action.is_request());
+        let (mut algorithms, mut counters) = ([false; 4], Vec::with_capacity(3 * self.counters.len()));
         for limit in self.counters.iter().map(|claim| claim.limit()) {
             let algorithm = match limit.algorithm {
                 Algorithm::TokenBucket | Algorithm::LeakyBucket => 1,
@@ -79,14 +84,15 @@ impl<'a> Batch<'a> {
                 Algorithm::SlidingCounter => 3,
                 Algorithm::SlidingLog => 4,
             };
-            fields.extend([algorithm, limit.rate.period.micros() as i64, limit.rate.count as i64]);
+            algorithms[algorithm as usize - 1] = true;
+            counters.extend([algorithm, limit.rate.period.micros(), limit.rate.count]);
         }
-        let mut first_claim = 0;
+        let (mut requests, mut first_claim) = (Vec::with_capacity(8 * self.positions.len()), 0);
         for run in self.calls.chunk_by(|call, next| repeats(call, next)) {
-            push_request(&mut fields, run[0], run.len(), &self.positions[first_claim..]);
+            push_request(&mut requests, run[0], run.len(), &self.positions[first_claim..]);
             first_claim += run.len() * run[0].claims.len();
         }
-        rmp_serde::to_vec(&fields).unwrap_or_default()
+        rmp_serde::to_vec(&(time, grace, has_corrections, algorithms, counters, requests)).unwrap_or_default()
     }
 
     /// One answer for each call, or `None` if the reply is not the script's.
@@ -145,7 +151,7 @@ fn push_request(fields: &mut Vec<i64>, call: &Call, repeats: usize, positions: &
         }
         Action::Reset => (7, Some([0; 3])),
     };
-    fields.extend([action, repeats as i64, call.claims.iter().any(is_log).into(), call.claims.len() as i64]);
+    fields.extend([action, repeats as i64, call.claims.len() as i64]);
     for (claim, position) in call.claims.iter().zip(positions) {
         let (limit, rule) = (claim.limit(), &claim.quota.rule);
         let is_void = match claim.amount {

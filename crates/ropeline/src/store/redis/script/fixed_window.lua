@@ -1,5 +1,5 @@
 -- `units` is the count of the window that holds the counter's time. A period of 0 is the calendar month.
-local function fixed_window()
+if algorithms[FIXED_WINDOW] then
   -- Years are taken from 1 March, so that a leap day comes last, in cycles of 400 years.
   local function month_start(time)
     local days = floor(time / DAY)
@@ -15,25 +15,10 @@ local function fixed_window()
     return counter.period > 0 and time - time % counter.period or month_start(time)
   end
 
-  return {
-    advance = function(counter, since)
+  local window = {
+    used = function(counter, since)
       if since < window_start(counter, counter.time) then counter.units = 0 end
-    end,
-
-    used = function(counter)
       return counter.units
-    end,
-
-    charge = function(counter, amount, at)
-      if not at or at >= window_start(counter, counter.time) then
-        counter.units = min(counter.units + amount, MAX_USED)
-      end
-    end,
-
-    refund = function(counter, amount, from)
-      if not from or window_start(counter, from) == window_start(counter, counter.time) then
-        counter.units = max(counter.units - amount, 0)
-      end
     end,
 
     lifetime = function(counter)
@@ -41,5 +26,20 @@ local function fixed_window()
       return (counter.period > 0 and start + counter.period or month_start(start + 31 * DAY)) - counter.time
     end,
   }
+  algorithms[FIXED_WINDOW] = window
+
+  if has_corrections then
+    function window.charge(counter, amount, at)
+      if not at or at >= window_start(counter, counter.time) then
+        counter.units = min(counter.units + amount, MAX_USED)
+      end
+    end
+
+    function window.refund(counter, amount, from)
+      if not from or window_start(counter, from) == window_start(counter, counter.time) then
+        counter.units = max(counter.units - amount, 0)
+      end
+    end
+  end
 end
 

@@ -2,152 +2,102 @@
 --
 -- Time stands still during a call, so whatever the algorithm, a request needs only each counter's usage
 -- rounded up. The reply is what was read, from which `batch.rs` works out the same verdicts and all the
--- figures. That file also describes the input.
+-- figures.
 
-if #KEYS == 0 then return '' end
-
-local ALGORITHMS = { bucket, fixed_window, sliding_counter, sliding_log }
-local LOOK, CHECK, REFUSED, ADJUST, ADJUST_AT, REPORT, RELEASE, RESET = 0, 1, 2, 3, 4, 5, 6, 7
-local COUNTER_FIELDS, REQUEST_FIELDS, CLAIM_FIELDS = 3, 4, 5
+local COUNTER_FIELDS, REQUEST_FIELDS, CLAIM_FIELDS, CORRECTION_FIELDS = 3, 3, 5, 3
 local STATE, STATE_BYTES = '<BI7I7I7', 22
-local UNUSED = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
+local ABSENT = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
+local DAMAGED = '\255\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
 local LONGEST_LIFE = 3650 * DAY
-
-local input = cmsgpack.unpack(ARGV[1])
-local now, grace = input[1], input[2]
-if now < 0 then
-  local time = call('TIME')
-  now = time[1] * 1e6 + time[2]
-end
-local counters, reply, cursor = {}, { pack('<I7', now) }, 3
 
 -- Read. Anything that is not a valid counter counts as unused, and is replaced.
 
-local made, values = {}, call('MGET', unpack(KEYS))
-for index = 1, #KEYS do
-  local kind, bytes = input[cursor], values[index]
-  local algorithm = made[kind]
-  if not algorithm then
-    algorithm = ALGORITHMS[kind]()
-    made[kind] = algorithm
-  end
+local keys, counters = KEYS, {}
+local reply = call('MGET', unpack(keys))
+for index = 1, #keys do
+  local first, bytes = (index - 1) * COUNTER_FIELDS, reply[index]
+  local kind = counter_fields[first + 1]
+  local algorithm = algorithms[kind]
+  -- A ninth field would double the table's size.
   local counter = {
-    algorithm = algorithm, period = input[cursor + 1], count = input[cursor + 2],
-    time = now, units = 0, rest = 0, used = 0, owed = 0,
+    algorithm = algorithm, period = counter_fields[first + 2], count = counter_fields[first + 3],
+    time = now, units = 0, rest = 0, used = 0, changed = false,
   }
-  local found = UNUSED
-  if algorithm.load then
-    counter.key = KEYS[index]
+  counters[index], reply[index] = counter, bytes and DAMAGED or ABSENT
+  if kind == SLIDING_LOG then
+    counter.key = keys[index]
     algorithm.load(counter, now)
     counter.used = algorithm.used(counter)
   elseif bytes and #bytes == STATE_BYTES then
     local version, time, units, rest = unpack_bytes(STATE, bytes)
-    local most_rest = algorithm.release and counter.period - 1 or MAX_USED
+    local most_rest = kind == BUCKET and counter.period - 1 or MAX_USED
     if version == VERSION and time <= MAX_TIME and units <= MAX_USED and rest <= most_rest then
-      found, counter.units, counter.rest = bytes, units, rest
-      if time < now then algorithm.advance(counter, time) else counter.time = time end
-      counter.used = algorithm.used(counter)
+      reply[index], counter.units, counter.rest = bytes, units, rest
+      if time > now then counter.time = time end
+      counter.used = algorithm.used(counter, time)
     end
   end
-  counters[index], reply[index + 1], cursor = counter, found, cursor + COUNTER_FIELDS
 end
 
 -- Decide.
 
--- Admitted costs add up in `owed`, and reach the algorithm once.
-local function charge_owed(counter)
-  if counter.owed > 0 then
-    counter.algorithm.charge(counter, counter.owed)
-    counter.owed, counter.changed = 0, true
-  end
-end
-
--- All or nothing, as in `settle.rs`. Returns whether anything was charged.
-local function check(first, last, allowed)
-  local full_shadows, charged
-  for claim = first, last, CLAIM_FIELDS do
-    local capacity = input[claim + 2]
-    if capacity == 0 or counters[input[claim]].used + input[claim + 1] > capacity then
-      local shadow_rule = input[claim + 3]
-      if shadow_rule == 0 then
-        allowed = false
-      else
-        full_shadows = full_shadows or {}
-        full_shadows[shadow_rule] = true
-      end
-    end
-  end
-  for claim = first, last, CLAIM_FIELDS do
-    local counter, cost, counts_denied = counters[input[claim]], input[claim + 1], input[claim + 4] == 1
-    if counts_denied then
-      cost = min(cost, 2 * input[claim + 2] - counter.used)
-    elseif not allowed or full_shadows and full_shadows[input[claim + 3]] then
-      cost = 0
-    end
-    if cost > 0 then counter.used, counter.owed, charged = counter.used + cost, counter.owed + cost, true end
-  end
-  return charged
-end
-
-local function correct(action, claim, at, units, rest)
-  local counter, amount = counters[input[claim]], input[claim + 1]
-  local algorithm = counter.algorithm
-  charge_owed(counter)
-  if action == RESET then
-    if algorithm.clear then algorithm.clear(counter) else counter.units, counter.rest = 0, 0 end
-  elseif amount == 0 then
-    return
-  elseif action == RELEASE and algorithm.release then
-    algorithm.release(counter, amount, at, units, rest)
-  elseif action == RELEASE then
-    algorithm.refund(counter, amount, at, at + 1)
-  elseif amount > 0 then
-    algorithm.charge(counter, amount, action == REPORT and at)
-  elseif action == ADJUST_AT then
-    algorithm.refund(counter, -amount, at, at + 1000)
-  else
-    algorithm.refund(counter, -amount)
-  end
-  counter.used, counter.changed = algorithm.used(counter), true
-end
-
-local input_end = #input
-while cursor <= input_end do
-  local action, repeats, has_log = input[cursor], input[cursor + 1], input[cursor + 2] == 1
+local cursor, fields = 1, request_fields
+while fields[cursor] do
+  local action, repeats = fields[cursor], fields[cursor + 1]
   local first = cursor + REQUEST_FIELDS
-  local last = first + (input[cursor + 3] - 1) * CLAIM_FIELDS
+  local last = first + (fields[cursor + 2] - 1) * CLAIM_FIELDS
   cursor = last + CLAIM_FIELDS
+
   if action >= ADJUST then
     for claim = first, last, CLAIM_FIELDS do
-      correct(action, claim, input[cursor], input[cursor + 1], input[cursor + 2])
+      correct(action, counters[fields[claim]], fields[claim + 1], unpack(fields, cursor, cursor + 2))
     end
-    cursor = cursor + 3
-  elseif has_log then
+    cursor = cursor + CORRECTION_FIELDS
+  elseif algorithms[SLIDING_LOG] then
     for claim = first, last, CLAIM_FIELDS do
-      local counter = counters[input[claim]]
-      if counter.algorithm.outline then
-        charge_owed(counter)
-        reply[#reply + 1] = counter.algorithm.outline(counter, input[claim + 1], input[claim + 2])
-      end
+      local counter = counters[fields[claim]]
+      local outline = counter.algorithm.outline
+      if outline then reply[#reply + 1] = outline(counter, fields[claim + 1], fields[claim + 2]) end
     end
   end
+
+  -- All or nothing, as in `settle.rs`. Of a request's repeats, those pass that fit in every counter; a shadow
+  -- rule counts those of them that fit in all of its own.
   if action == CHECK or action == REFUSED then
-    for _ = 1, repeats do
-      if not check(first, last, action == CHECK) then break end
+    local passed, in_shadow = action == CHECK and repeats or 0, nil
+    for claim = first, last, CLAIM_FIELDS do
+      local cost, capacity = fields[claim + 1], fields[claim + 2]
+      local room = capacity - counters[fields[claim]].used
+      if cost * repeats > room or capacity == 0 then
+        local fitting, shadow_rule = room > 0 and floor(room / cost) or 0, fields[claim + 3]
+        if shadow_rule == 0 then
+          passed = min(passed, fitting)
+        else
+          in_shadow = in_shadow or {}
+          in_shadow[shadow_rule] = min(in_shadow[shadow_rule] or fitting, fitting)
+        end
+      end
+    end
+    for claim = first, last, CLAIM_FIELDS do
+      local counter, cost, counts_denied = counters[fields[claim]], fields[claim + 1], fields[claim + 4] == 1
+      if counts_denied then
+        cost = min(cost * repeats, 2 * fields[claim + 2] - counter.used)
+      else
+        cost = cost * (in_shadow and min(in_shadow[fields[claim + 3]] or passed, passed) or passed)
+      end
+      if cost > 0 then
+        counter.units, counter.used, counter.changed = counter.units + cost, counter.used + cost, true
+      end
     end
   end
 end
 
 -- Write. Redis refuses a script for want of memory, or as a replica, only at its first write.
 
-for index = 1, #KEYS do
-  local counter, key = counters[index], KEYS[index]
-  local algorithm, changed = counter.algorithm, counter.changed
-  if counter.owed > 0 then
-    algorithm.charge(counter, counter.owed)
-    changed = true
-  end
-  if changed or counter.damaged or (values[index] or counter.exists) and call('PTTL', key) == -1 then
+for index = 1, #keys do
+  local counter, key = counters[index], keys[index]
+  local algorithm = counter.algorithm
+  if counter.changed or counter.damaged or (reply[index] ~= ABSENT or counter.exists) and call('PTTL', key) == -1 then
     if counter.used == 0 or counter.damaged then
       call('DEL', key)
     else
@@ -162,4 +112,4 @@ for index = 1, #KEYS do
   end
 end
 
-return table.concat(reply)
+return pack('<I7', now) .. table.concat(reply)

@@ -2,7 +2,8 @@
 --
 -- The entries from `base` + 1 to `last` count, and `base` holds the total before them. Redis has `stored`
 -- entries, of which the first `intact` are still true. Totals wrap, and only their differences are read.
-local function sliding_log()
+-- `units` is what has been admitted and has no entry yet.
+if algorithms[SLIDING_LOG] then
   local ENTRY, ENTRY_BYTES, WRAP, READ_AHEAD, MOST_PUSHED = '<BI7I7', 15, 2 ^ 52, 3, 1000
 
   local function fetch(log, from, to)
@@ -49,12 +50,23 @@ local function sliding_log()
 
   local function start_empty(log, now, replaces)
     log.time, log.times, log.totals = now, { [0] = 0 }, { [0] = 0 }
-    log.base, log.last, log.stored, log.intact = 0, 0, 0, 0
+    log.units, log.base, log.last, log.stored, log.intact = 0, 0, 0, 0, 0
     log.damaged, log.replaces, log.exists = false, replaces, replaces
   end
 
-  return {
+  -- Gives `units` their entry, with `amount` more.
+  local function charge(log, amount)
+    amount, log.units = min(log.units + amount, MAX_USED - used(log)), 0
+    if amount <= 0 then return end
+    local time, total = entry(log, log.last)
+    if log.last == log.base or time < log.time then log.last = log.last + 1 end
+    log.times[log.last], log.totals[log.last] = log.time, (total + amount) % WRAP
+    log.intact = min(log.intact, log.last)
+  end
+
+  algorithms[SLIDING_LOG] = {
     used = used,
+    charge = charge,
 
     load = function(log, now)
       local length = redis.pcall('LLEN', log.key)
@@ -67,16 +79,8 @@ local function sliding_log()
       if used(log) > MAX_USED or log.damaged then start_empty(log, now, true) end
     end,
 
-    charge = function(log, amount)
-      amount = min(amount, MAX_USED - used(log))
-      if amount <= 0 then return end
-      local time, total = entry(log, log.last)
-      if log.last == log.base or time < log.time then log.last = log.last + 1 end
-      log.times[log.last], log.totals[log.last] = log.time, (total + amount) % WRAP
-      log.intact = min(log.intact, log.last)
-    end,
-
     refund = function(log, amount, from, to)
+      charge(log, 0)
       local before = from and first_from(log, from) - 1 or log.base
       local newest = to and first_from(log, to) - 1 or log.last
       local taken = newest > before and min(amount, units_between(log, before, newest)) or 0
@@ -100,12 +104,13 @@ local function sliding_log()
     end,
 
     lifetime = function(log)
-      return entry(log, log.last) + log.period - log.time
+      return log.units > 0 and log.period or entry(log, log.last) + log.period - log.time
     end,
 
     -- All that a decision can ask of a log: its usage, and the times of the entries that must expire
     -- for `cost` to fit, for one more unit to remain, and for nothing to be used.
     outline = function(log, cost, capacity)
+      charge(log, 0)
       local units = used(log)
       local function time_that_leaves(most)
         if most < 0 or units <= most then return 0 end
@@ -116,6 +121,7 @@ local function sliding_log()
     end,
 
     save = function(log, milliseconds)
+      charge(log, 0)
       if log.replaces then call('DEL', log.key) end
       if log.base > 0 or log.intact < log.stored then
         call('LTRIM', log.key, format('%d', log.base), format('%d', log.intact - 1))
