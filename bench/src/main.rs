@@ -40,7 +40,7 @@ struct Settings {
     groups: Vec<String>,
 
     /// How often each side of a row runs
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
 
     /// The `ropeline` binary
@@ -54,6 +54,13 @@ struct Settings {
     /// How a row starts this program again, to measure one side's memory
     #[arg(long, hide = true)]
     fill: Option<library::fill::Side>,
+}
+
+impl Settings {
+    /// For rows whose turns take seconds.
+    fn few_rounds(&self) -> u32 {
+        self.rounds.div_ceil(5)
+    }
 }
 
 fn main() -> ExitCode {

@@ -15,6 +15,10 @@ use crate::Settings;
 pub const SERVER_CORE: &str = "0";
 pub const LOAD_CORE: &str = "1";
 
+/// How long one side is loaded before the other. The machine's speed drifts within seconds, so the ratios of
+/// many short turns agree far better than those of a few long ones.
+pub const TURN: Duration = Duration::from_millis(400);
+
 /// Ends wrk's output with the figures of a [`Load`].
 const WRK_REPORT: &str = r#"
 function done(summary, latency)
@@ -98,11 +102,13 @@ pub struct Load {
 }
 
 /// Loads `url` from the load's core. `script` is Lua that shapes the requests, or empty for plain `GET`s.
-pub fn wrk(url: &str, connections: u32, seconds: u32, script: &str) -> Load {
+pub fn wrk(url: &str, connections: u32, time: Duration, script: &str) -> Load {
     let script = file_with(format!("{script}{WRK_REPORT}"));
-    let mut command = pinned(LOAD_CORE, "wrk");
-    command.args(["--threads=1", "--timeout=30s", "--script"]).arg(script.path());
-    command.args([&format!("--connections={connections}"), &format!("--duration={seconds}s"), url]);
+    // wrk counts only whole seconds, but reports when it is interrupted.
+    let mut command = pinned(LOAD_CORE, "timeout");
+    command.args(["--preserve-status", "--signal=INT", &time.as_secs_f64().to_string(), "wrk"]);
+    command.args(["--threads=1", "--timeout=30s", "--duration=1m", "--script"]).arg(script.path());
+    command.args([&format!("--connections={connections}"), url]);
     let output = output_of(&mut command);
     let figures: Vec<u64> = output.lines().last().unwrap().split('\t').flat_map(str::parse).collect();
     match figures[..] {

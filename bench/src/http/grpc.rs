@@ -1,7 +1,7 @@
 //! gRPC calls, sent by h2load.
 
-use super::{CONNECTIONS, SECONDS};
-use crate::server::{LOAD_CORE, Server, file_with, output_of, pinned};
+use super::CONNECTIONS;
+use crate::server::{LOAD_CORE, Server, TURN, file_with, output_of, pinned};
 
 /// Domain `edge`, and one descriptor with `user` set to `ada`.
 pub const ENVOY: Call = Call {
@@ -29,7 +29,9 @@ impl Call {
         let body = file_with([&[0][..], &(self.message.len() as u32).to_be_bytes(), self.message].concat());
         let mut command = pinned(LOAD_CORE, "h2load");
         command.args(["--header=content-type: application/grpc", "--header=te: trailers", "--data"]);
-        command.arg(body.path()).args([format!("--clients={CONNECTIONS}"), format!("--duration={SECONDS}")]);
+        command
+            .arg(body.path())
+            .args([format!("--clients={CONNECTIONS}"), format!("--duration={}ms", TURN.as_millis())]);
         let output = output_of(command.arg(server.url(self.path)));
         let figure_before = |word: &str| {
             let figure = output.rsplit_once(word)?.0.rsplit([' ', '(']).next()?;

@@ -1,7 +1,7 @@
 //! The server beside nginx's `limit_req` and `throttlecrab-server`.
 //!
 //! Each server has one core and one thread. wrk or h2load, on the other core, keeps one request open on each of
-//! 64 connections for two seconds, all for one key. A rate is answers per second of the server's CPU time, the
+//! 64 connections, all for one key. A rate is answers per second of the server's CPU time, the
 //! kernel's share included. Ropeline runs as shipped, with its metrics, log and timeouts, and sends its rate
 //! limit headers; nginx sends none.
 
@@ -13,10 +13,9 @@ use std::time::Duration;
 
 use crate::Settings;
 use crate::row::{Row, Target, interleave};
-use crate::server::{Load, Server, wrk};
+use crate::server::{Load, Server, TURN, wrk};
 
 const CONNECTIONS: u32 = 64;
-const SECONDS: u32 = 2;
 const CROWD: u32 = 10_000;
 
 const GENEROUS: &str = "rules: [{ name: api, key: ip, limits: [1000000/s] }]";
@@ -50,7 +49,7 @@ fn refusals(settings: &Settings) -> Row {
     let theirs = peers::nginx_answering(peers::STRICT);
     let run = |server: &Server| {
         server.rate_under(|| {
-            let load = wrk(&server.url("/"), CONNECTIONS, SECONDS, "");
+            let load = wrk(&server.url("/"), CONNECTIONS, TURN, "");
             assert!(load.answers - load.refusals <= 1, "the limit let a flood through");
             load.refusals
         })
@@ -119,7 +118,7 @@ fn envoy(settings: &Settings) -> Row {
 fn crowd(settings: &Settings) -> [Row; 2] {
     let run = |server: Server| {
         let rate = server.rate_under(|| {
-            let load = wrk(&server.url("/v1/auth"), CROWD, 2 * SECONDS, "");
+            let load = wrk(&server.url("/v1/auth"), CROWD, Duration::from_secs(4), "");
             assert_eq!(load.refusals, 0, "the crowd was refused");
             load.answers
         });
@@ -133,7 +132,7 @@ fn crowd(settings: &Settings) -> [Row; 2] {
         (1e6 / rate, figure("VmHWM:") / 1024.0)
     };
     let (times, memory) = split(interleave(
-        settings.rounds,
+        settings.few_rounds(),
         || run(Server::ropeline(settings, GENEROUS, "--api", &["--max-connections", "16384"])),
         || run(peers::nginx_answering(peers::GENEROUS)),
     ));
@@ -151,7 +150,7 @@ fn crowd(settings: &Settings) -> [Row; 2] {
 }
 
 fn admitted(server: &Server, path: &str, script: &str) -> Load {
-    let load = wrk(&server.url(path), CONNECTIONS, SECONDS, script);
+    let load = wrk(&server.url(path), CONNECTIONS, TURN, script);
     assert_eq!(load.refusals, 0, "{path} refused requests");
     load
 }

@@ -52,7 +52,7 @@ impl Allowance {
 
 pub fn rows(settings: &Settings) -> Vec<Row> {
     let mut rows = speed(settings.rounds);
-    rows.extend(filling(settings.rounds));
+    rows.extend(filling(settings.few_rounds()));
     rows
 }
 

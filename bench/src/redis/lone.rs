@@ -3,8 +3,6 @@
 //! Both sides are awaited on a single-threaded tokio runtime: `check_async`, and the `redis` crate's multiplexed
 //! connection. The store's own thread shares the caller's core. A round's latency is its median.
 
-use std::fs;
-use std::process::Command;
 use std::thread;
 use std::time::Instant;
 
@@ -13,12 +11,12 @@ use testbed::Redis;
 use tokio::runtime::Builder;
 
 use super::peer::{self, Peer};
-use super::{DAILY, cpu_per_decision, redis_on};
+use super::{DAILY, cpu_per_decision, pin_this_thread, redis_on};
 use crate::Settings;
 use crate::row::{Row, Target, interleave, median};
-use crate::server::{LOAD_CORE, SERVER_CORE, output_of};
+use crate::server::{LOAD_CORE, SERVER_CORE};
 
-const REQUESTS: u64 = 5_000;
+const REQUESTS: u64 = 2_000;
 
 /// In microseconds, for one request.
 struct Costs {
@@ -42,8 +40,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
 }
 
 fn on_this_thread(rounds: u32) -> Vec<(Costs, Costs)> {
-    let this_thread = fs::read_link("/proc/thread-self").unwrap();
-    output_of(Command::new("taskset").args(["--cpu-list", "--pid", LOAD_CORE]).args(this_thread.file_name()));
+    pin_this_thread(LOAD_CORE);
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
 
     let (redis, peer) = (redis_on(SERVER_CORE), Peer::allowing(DAILY));

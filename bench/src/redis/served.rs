@@ -4,29 +4,21 @@
 //! is loaded by `redis-benchmark`, also on 256 connections. Both sides are warmed until most keys exist.
 //! For `sync`, the figure is the server's CPU. It has one core, and Redis and wrk share the other.
 
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
 use testbed::Redis;
 
-use super::peer::{self, Peer};
-use super::{DAILY, cpu_per_decision, pin, redis_on};
+use super::peer::Peer;
+use super::{
+    CONNECTIONS, DAILY, HOT_DAILY, MANY_KEYS, PEER_REQUESTS, WARMING_TURNS, cpu_per_decision, pin, rate_row,
+    redis_on,
+};
 use crate::Settings;
 use crate::row::{Row, Target, interleave};
-use crate::server::{LOAD_CORE, SERVER_CORE, Server, wrk};
-
-const CONNECTIONS: u32 = 256;
-const MANY_KEYS: u32 = 100_000;
-/// About a second's work for the peer.
-const PEER_REQUESTS: u32 = 40_000;
-/// More than a run can ask of a hot key.
-const HOT_DAILY: u64 = 100_000_000;
+use crate::server::{LOAD_CORE, SERVER_CORE, Server, TURN, wrk};
 
 pub fn exact(settings: &Settings) -> Vec<Row> {
-    let rate_row = |name: &str, least, costs: &[(f64, f64)]| Row {
-        name: format!("exact on Redis, {name}, per second of Redis CPU"),
-        unit: "decisions",
-        against: peer::NAME,
-        target: Target::RatioAtLeast(least),
-        rounds: costs.iter().map(|(ours, theirs)| (ours.recip(), theirs.recip())).collect(),
-    };
     let many = redis_cpu(settings, "token_bucket", DAILY, MANY_KEYS);
     let hot = redis_cpu(settings, "token_bucket", HOT_DAILY, 1);
     let logs = redis_cpu(settings, "sliding_log", DAILY, MANY_KEYS);
@@ -37,7 +29,11 @@ pub fn exact(settings: &Settings) -> Vec<Row> {
         target: Target::None,
         rounds: logs.iter().zip(&many).map(|((log, _), (bucket, _))| (log * 1e6, bucket * 1e6)).collect(),
     };
-    vec![rate_row("100,000 keys", 2.5, &many), rate_row("one hot key", 10.0, &hot), log_row]
+    vec![
+        rate_row("through the server, 100,000 keys", 2.5, &many),
+        rate_row("through the server, one hot key", 10.0, &hot),
+        log_row,
+    ]
 }
 
 /// For each round, Redis's CPU seconds per decision: Ropeline's and the peer's.
@@ -46,12 +42,12 @@ fn redis_cpu(settings: &Settings, algorithm: &str, daily: u64, keys: u32) -> Vec
     let server = serve(settings, &policy(algorithm, daily, false), Some(&redis));
     pin(server.process.id(), LOAD_CORE);
     if keys > 1 {
-        load(&server, keys, 4);
-        peer.cpu_under_load(keys, CONNECTIONS, 4 * PEER_REQUESTS);
+        load(&server, keys, WARMING_TURNS * TURN);
+        peer.cpu_under_load(keys, CONNECTIONS, WARMING_TURNS * PEER_REQUESTS);
     }
     interleave(
         settings.rounds,
-        || cpu_per_decision(&redis, || load(&server, keys, 1)),
+        || cpu_per_decision(&redis, || load(&server, keys, TURN)),
         || peer.cpu_under_load(keys, CONNECTIONS, PEER_REQUESTS),
     )
 }
@@ -60,7 +56,7 @@ pub fn synced(settings: &Settings) -> Vec<Row> {
     let row = |keys: u32, name: &str| {
         let (redis, policy) = (redis_on(LOAD_CORE), policy("token_bucket", HOT_DAILY, true));
         let [ours, theirs] = [Some(&redis), None].map(|redis| serve(settings, &policy, redis));
-        let rate = |server: &Server| server.rate_under(|| load(server, keys, 2));
+        let rate = |server: &Server| server.rate_under(|| load(server, keys, TURN));
         let rounds = interleave(settings.rounds, || rate(&ours), || rate(&theirs));
         // The counters themselves may have drained and expired by now.
         assert!(redis.info("cmdstat_set").is_some(), "usage did not reach Redis");
@@ -88,14 +84,15 @@ fn serve(settings: &Settings, policy: &str, redis: Option<&Redis>) -> Server {
 }
 
 /// Tells how many requests were admitted, which must be all.
-fn load(server: &Server, keys: u32, seconds: u32) -> u64 {
+fn load(server: &Server, keys: u32, time: Duration) -> u64 {
+    let seed = RandomState::new().hash_one(()) as u32;
     let script = format!(
-        r#"math.randomseed(os.time())
+        r#"math.randomseed({seed})
         function request()
           return "GET /v1/auth HTTP/1.1\r\nHost: bench\r\nX-User: user-" .. math.random({keys}) .. "\r\n\r\n"
         end"#
     );
-    let load = wrk(&server.url("/"), CONNECTIONS, seconds, &script);
+    let load = wrk(&server.url("/"), CONNECTIONS, time, &script);
     assert_eq!(load.refusals, 0, "requests were refused:\n{}", server.process.log());
     load.answers
 }

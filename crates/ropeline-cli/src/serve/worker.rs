@@ -31,6 +31,10 @@ use super::{
     unread::announce_close,
 };
 
+/// A forwarded request takes about seven turns of a task, so tokio's 61 would ask the kernel for news every
+/// nine requests. This many take about a quarter of a millisecond.
+const TURNS_BETWEEN_POLLS: u32 = 255;
+
 /// Every connection in it holds one of a listener's places, which is what bounds it.
 pub type Inbox = UnboundedSender<Accepted>;
 
@@ -103,7 +107,10 @@ fn too_many_connections() -> Response<Bytes> {
 }
 
 pub fn runtime() -> io::Result<LocalRuntime> {
-    Builder::new_current_thread().enable_all().build_local(LocalOptions::default())
+    Builder::new_current_thread()
+        .event_interval(TURNS_BETWEEN_POLLS)
+        .enable_all()
+        .build_local(LocalOptions::default())
 }
 
 /// Starts a worker on a new thread, and returns once it is able to work.

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::{Event, Part, Refusal};
 use crate::limiter::Backend;
 use crate::store::fallback::Fallback;
+use crate::store::shared::SharedStore;
 use crate::store::{Action, Call, Claim, Claims, Reading};
 use crate::{Attributes, Decision, Limiter};
 
@@ -57,7 +58,19 @@ impl<'l> Watch<'l> {
         {
             return answer;
         }
-        let (call, asked) = (limiter.call(action, claims.clone()), Instant::now());
+        // Boxed, so that a call and its answer are no part of the future of a request that needs neither.
+        Box::pin(self.ask(shared, action, claims, read, without_store)).await
+    }
+
+    async fn ask<T>(
+        &mut self,
+        shared: &SharedStore,
+        action: Action,
+        claims: &Claims,
+        read: impl Fn(&[Claim], u64, &[Reading]) -> T,
+        without_store: impl FnOnce(&mut Self, &Fallback, &Call) -> T,
+    ) -> T {
+        let (call, asked) = (self.limiter.call(action, claims.clone()), Instant::now());
         let reply = shared.store.run(&call).await;
         self.store_took = Some(asked.elapsed());
         match reply {

@@ -55,7 +55,8 @@ pub fn prepare_request(
         headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
     // HTTP/2 splits cookies into lines, which HTTP/1.1 forbids.
-    if headers.get_all(COOKIE).iter().nth(1).is_some()
+    if headers.len() > headers.keys_len()
+        && headers.get_all(COOKIE).iter().nth(1).is_some()
         && let Some(cookies) = join(headers.get_all(COOKIE), b"; ")
     {
         headers.insert(COOKIE, cookies);
@@ -93,8 +94,16 @@ fn items<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = 
 
 /// Removes the headers that concern one connection only. `Connection` cannot name a `protected` one.
 fn remove_hop_by_hop(headers: &mut HeaderMap, protected: impl Fn(&HeaderName) -> bool) {
+    // Most messages have none of them, or only the `Connection` that changes nothing.
+    let mut present = headers.iter().filter(|(name, _)| is_always_hop_by_hop(name));
+    match (present.next(), present.next()) {
+        (None, _) => return,
+        (Some((&CONNECTION, line)), None) if line.as_bytes().eq_ignore_ascii_case(b"keep-alive") => {
+            return drop(headers.remove(CONNECTION));
+        }
+        _ => {}
+    }
     let named: HashSet<HeaderName> = items(headers, &CONNECTION)
-        .filter(|item| !item.eq_ignore_ascii_case(b"keep-alive"))
         .filter_map(|item| HeaderName::from_bytes(item).ok())
         .filter(|name| headers.contains_key(name))
         .collect();

@@ -24,6 +24,7 @@ use self::{
     failure::Failure,
     pool::{Lease, Pool},
     tunnel::Tunnel,
+    upload::Upload,
 };
 use super::{body::Guarded, client::Client, queue::Queue, unread};
 
@@ -62,10 +63,13 @@ impl Gateway {
 
         let has_upload = unread::blocks_connection(request.version(), request.body());
         let origin = request.headers().get(ORIGIN).cloned();
-        let mut answer = match wait_for_turn(queue, decision.delay(), client).await {
-            Ok(()) => Box::pin(self.forward(request, client, policy)).await,
-            Err(failure) => Err(failure),
+        let mut answer = async {
+            wait_for_turn(queue, decision.delay(), client).await?;
+            let (request, tunnel) = self.outbound(request, client, policy)?;
+            let (response, lease) = self.send(request).await?;
+            inbound(response, tunnel, lease)
         }
+        .await
         .map_err(Failure::report);
         let headers = match &mut answer {
             Ok(forwarded) => forwarded.headers_mut(),
@@ -80,27 +84,37 @@ impl Gateway {
         answer
     }
 
-    async fn forward(
+    /// The client's request as the upstream gets it.
+    fn outbound(
         &self,
         mut request: Request<Incoming>,
         client: &Client,
         policy: &Policy,
-    ) -> Result<Response<Download>, Failure> {
+    ) -> Result<(Request<Upload>, Option<Tunnel>), Failure> {
         let tunnel = Tunnel::asked_for(&mut request);
         let (mut head, body) = request.into_parts();
         headers::prepare_request(&mut head, body.size_hint().exact(), client, policy, &self.upstream);
         if tunnel.is_some() {
             tunnel::announce(&mut head.headers);
         }
-
-        let (mut response, lease) = self.send(head, body).await?;
-        headers::prepare_response(response.headers_mut());
-        *response.version_mut() = Version::HTTP_11;
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            tunnel.ok_or(Failure::UnaskedUpgrade)?.open(&mut response);
-        }
-        Ok(response.map(|body| Guarded::new(body, lease)))
+        head.uri = self.upstream.target(head.uri).map_err(|_| Failure::BadTarget)?;
+        head.version = Version::HTTP_11;
+        Ok((Request::from_parts(head, Upload::new(body)), tunnel))
     }
+}
+
+/// The upstream's answer as the client gets it.
+fn inbound(
+    mut response: Response<Incoming>,
+    tunnel: Option<Tunnel>,
+    lease: Lease,
+) -> Result<Response<Download>, Failure> {
+    headers::prepare_response(response.headers_mut());
+    *response.version_mut() = Version::HTTP_11;
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        tunnel.ok_or(Failure::UnaskedUpgrade)?.open(&mut response);
+    }
+    Ok(response.map(|body| Guarded::new(body, lease)))
 }
 
 /// Returns the decision that admits a request or, as the error, its refusal.

@@ -6,7 +6,7 @@
 
 use std::{cell::Cell, pin::Pin, time::Duration};
 
-use http::{Request, Response, Version, header::UPGRADE, request::Parts};
+use http::{Request, Response, header::UPGRADE};
 use hyper::body::Incoming;
 use tokio::{
     select,
@@ -17,7 +17,7 @@ use super::{
     Gateway,
     failure::Failure,
     pool::{KEEP_IDLE, Lease, Link},
-    sender::{SendError, Versions},
+    sender::Versions,
     upload::{Progress, Upload},
 };
 
@@ -29,30 +29,42 @@ const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 type Answer = (Response<Incoming>, Lease);
 
 impl Gateway {
-    pub(super) async fn send(&self, mut head: Parts, body: Incoming) -> Result<Answer, Failure> {
-        head.uri = self.upstream.target(head.uri).map_err(|_| Failure::BadTarget)?;
-        head.version = Version::HTTP_11;
-        let versions = if head.headers.contains_key(UPGRADE) { Versions::Http1Only } else { Versions::Any };
-        let body = Upload::new(body);
-        let repeatable = head.method.is_idempotent() && body.progress().is_none();
+    pub(super) async fn send(&self, mut request: Request<Upload>) -> Result<Answer, Failure> {
+        let versions =
+            if request.headers().contains_key(UPGRADE) { Versions::Http1Only } else { Versions::Any };
+        let (upload, without_body) = (request.body().progress(), Cell::new(Progress::Broken));
+        let progress = upload.as_deref().unwrap_or(&without_body);
+        let repeatable = request.method().is_idempotent() && upload.is_none();
 
-        let longest_rest = if repeatable { KEEP_IDLE } else { SAFE_REST };
-        let mut pooled = self.pool.take(versions, longest_rest, Instant::now());
-        let mut spare = (repeatable && pooled.is_some()).then(|| head.clone());
-        let mut request = Request::from_parts(head, body);
+        let now = Instant::now();
+        let mut pooled = self.pool.take(versions, if repeatable { KEEP_IDLE } else { SAFE_REST }, now);
+        let mut spare = (repeatable && pooled.is_some()).then(|| without_upload(&request));
         loop {
-            let (link, is_new) = match pooled.take() {
-                Some(link) => (link, false),
+            let is_new = pooled.is_none();
+            let (mut link, since) = match pooled.take() {
+                Some(link) => (link, now),
                 // Boxed, so that the state of a TLS handshake is no part of every request's future.
-                None => (Box::pin(self.connect(versions)).await?, true),
+                None => (Box::pin(self.connect(versions)).await?, Instant::now()),
             };
-            let mut error = match self.attempt(link, request).await? {
-                Ok(answer) => return Ok(answer),
-                Err(error) => error,
+            self.upstream.address(&mut request, &link.sender).map_err(|_| Failure::BadTarget)?;
+            progress.set(Progress::WaitingForUpstream(since));
+            let sending = link.sender.send(request);
+            let outcome = select! {
+                biased;
+                sent = sending => Ok(sent),
+                failure = self.overdue(link.timer.as_mut(), progress) => Err(failure),
             };
+            let failed = match outcome {
+                Ok(Ok(response)) => return Ok((response, self.pool.lease(link))),
+                _ if matches!(progress.get(), Progress::Broken) => return Err(Failure::UploadBroke),
+                Ok(Err(error)) => Ok(error),
+                Err(failure) => Err(failure),
+            };
+            self.pool.retire(link);
+            let mut error = failed?;
             // An answer that cannot be parsed came over a live connection.
             let spare = spare.take().filter(|_| !error.error().is_parse());
-            match error.take_message().or(spare.map(|head| Request::from_parts(head, Upload::default()))) {
+            match error.take_message().or(spare) {
                 Some(again) if !is_new => request = again,
                 _ => return Err(Failure::NoAnswer(error.into_error())),
             }
@@ -63,37 +75,6 @@ impl Gateway {
         let connecting = timeout(self.upstream.timeout.min(LONGEST_CONNECT), self.upstream.connect(versions));
         let sender = connecting.await.map_err(|_| Failure::ConnectTimedOut)?.map_err(Failure::Unreachable)?;
         Ok(self.pool.adopt(sender))
-    }
-
-    /// The outer error is final. The inner one is the connection's, and another might do better.
-    async fn attempt(
-        &self,
-        mut link: Link,
-        mut request: Request<Upload>,
-    ) -> Result<Result<Answer, SendError>, Failure> {
-        self.upstream.address(&mut request, &link.sender).map_err(|_| Failure::BadTarget)?;
-        let progress = request.body().progress();
-        let without_body = Cell::new(Progress::WaitingForUpstream(Instant::now()));
-        let progress = progress.as_deref().unwrap_or(&without_body);
-        progress.set(without_body.get());
-
-        let outcome = select! {
-            biased;
-            sent = link.sender.send(request) => Ok(sent),
-            failure = self.overdue(link.timer.as_mut(), progress) => Err(failure),
-        };
-        match outcome {
-            Ok(Ok(response)) => Ok(Ok((response, self.pool.lease(link)))),
-            _ if matches!(progress.get(), Progress::Broken) => Err(Failure::UploadBroke),
-            Ok(Err(error)) => {
-                self.pool.retire(link);
-                Ok(Err(error))
-            }
-            Err(failure) => {
-                self.pool.retire(link);
-                Err(failure)
-            }
-        }
     }
 
     /// Completes once the side whose turn it is has done nothing for too long.
@@ -118,4 +99,12 @@ impl Gateway {
             timer.as_mut().await;
         }
     }
+}
+
+fn without_upload(request: &Request<Upload>) -> Request<Upload> {
+    let mut copy = Request::new(Upload::default());
+    *copy.method_mut() = request.method().clone();
+    *copy.uri_mut() = request.uri().clone();
+    *copy.headers_mut() = request.headers().clone();
+    copy
 }

@@ -2,6 +2,7 @@
 
 use std::{cell::Cell, future::poll_fn, pin::Pin, rc::Rc};
 
+use futures_util::future::Either;
 use http::{Request, Response};
 use hyper::{
     body::Incoming,
@@ -29,8 +30,6 @@ pub enum Versions {
     /// An upgrade takes over a whole connection.
     Http1Only,
 }
-
-pub type SendError = TrySendError<Request<Upload>>;
 
 pub enum Sender {
     Http1(http1::SendRequest<Upload>),
@@ -81,10 +80,13 @@ impl Sender {
     }
 
     /// Fails with the request itself if none of it was written.
-    pub async fn send(&mut self, request: Request<Upload>) -> Result<Response<Incoming>, SendError> {
+    pub fn send(
+        &mut self,
+        request: Request<Upload>,
+    ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Request<Upload>>>> + use<> {
         match self {
-            Self::Http1(sender) => sender.try_send_request(request).await,
-            Self::Http2(connection) => connection.sender.try_send_request(request).await,
+            Self::Http1(sender) => Either::Left(sender.try_send_request(request)),
+            Self::Http2(connection) => Either::Right(connection.sender.try_send_request(request)),
         }
     }
 }

@@ -12,7 +12,9 @@ pub(super) type Worth = f32;
 /// Added for a client that is being refused, which no flood of new keys may then displace.
 const THROTTLED: Worth = 2.0;
 
+/// In this order, what a decision writes shares the lock's cache line, so only one line passes between cores.
 #[derive(Debug, Default)]
+#[repr(C)]
 pub(super) struct Shard {
     /// The latest time seen here. A thread may read the clock and then lose the race for the lock.
     pub(super) now: u64,
