@@ -103,6 +103,7 @@ pub fn rounded(figure: f64) -> String {
         ..10.0 => format!("{figure:.2}"),
         ..100.0 => format!("{figure:.1}"),
         ..10_000.0 => format!("{figure:.0}"),
-        _ => format!("{:.0},000", figure / 1000.0),
+        ..999_500.0 => format!("{:.0},000", figure / 1000.0),
+        _ => format!("{:.2} million", figure / 1e6),
     }
 }
