@@ -55,6 +55,9 @@ static_resources:
 
   clusters:
     - name: ropeline
+      # Above --max-queued. At the default of 1,024, answers that a leaky bucket holds would make Envoy stop asking.
+      circuit_breakers:
+        thresholds: [{ max_connections: 10000, max_pending_requests: 10000, max_requests: 10000 }]
       load_assignment:
         cluster_name: ropeline
         endpoints:

@@ -58,6 +58,9 @@ static_resources:
 
   clusters:
     - name: ropeline
+      # Above --max-queued. At the default of 1,024, answers that a leaky bucket holds would make Envoy stop asking.
+      circuit_breakers:
+        thresholds: [{ max_connections: 10000, max_pending_requests: 10000, max_requests: 10000 }]
       load_assignment:
         cluster_name: ropeline
         endpoints:
@@ -66,7 +69,7 @@ static_resources:
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-          explicit_http_config: { http2_protocol_options: {} }
+          explicit_http_config: { http2_protocol_options: { max_concurrent_streams: 1024 } }
     - name: app
       load_assignment:
         cluster_name: app

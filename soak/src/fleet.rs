@@ -123,17 +123,11 @@ impl Fleet {
 
     pub fn footprint(&self) -> Footprint {
         let survivors = self.nodes.iter().enumerate().filter(|(index, _)| *index != MORTAL_NODE);
-        let folders: Vec<_> =
-            survivors.map(|(_, node)| PathBuf::from(format!("/proc/{}", node.process.id()))).collect();
-        let resident = |folder: &PathBuf| {
-            let status = fs::read_to_string(folder.join("status")).unwrap();
-            let figure = status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next());
-            figure.expect("a node has died").parse().unwrap()
-        };
-        let descriptors = |folder: &PathBuf| fs::read_dir(folder.join("fd")).unwrap().count();
+        let ids = survivors.map(|(_, node)| node.process.id());
+        let descriptors = |id| fs::read_dir(format!("/proc/{id}/fd")).unwrap().count() as u64;
         Footprint {
-            resident_kib: folders.iter().map(resident).max().unwrap(),
-            descriptors: folders.iter().map(descriptors).max().unwrap(),
+            resident_kib: ids.clone().map(|id| testbed::status_figure(id, "VmRSS")).max().unwrap(),
+            descriptors: ids.map(descriptors).max().unwrap(),
         }
     }
 }

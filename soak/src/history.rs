@@ -54,8 +54,8 @@ pub struct Episode {
 /// The most that any node which is never killed holds.
 #[derive(Debug, Clone, Copy)]
 pub struct Footprint {
-    pub resident_kib: usize,
-    pub descriptors: usize,
+    pub resident_kib: u64,
+    pub descriptors: u64,
 }
 
 impl History {

@@ -8,7 +8,6 @@
 mod grpc;
 mod peers;
 
-use std::fs;
 use std::time::Duration;
 
 use crate::Settings;
@@ -122,14 +121,10 @@ fn crowd(settings: &Settings) -> [Row; 2] {
             assert_eq!(load.refusals, 0, "the crowd was refused");
             load.answers
         });
-        let status = fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
-        let figure = |name: &str| -> f64 {
-            let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-            line.trim_end_matches("kB").trim().parse().unwrap()
-        };
+        let figure = |name| testbed::status_figure(server.process.id(), name) as f64;
         // The table of open files doubles when it is full, and never shrinks.
-        assert!(figure("FDSize:") >= CROWD.into(), "the connections were not open at once");
-        (1e6 / rate, figure("VmHWM:") / 1024.0)
+        assert!(figure("FDSize") >= CROWD.into(), "the connections were not open at once");
+        (1e6 / rate, figure("VmHWM") / 1024.0)
     };
     let (times, memory) = split(interleave(
         settings.few_rounds(),

@@ -1,9 +1,9 @@
 //! Taking in a million keys in a process of its own, whose heap no earlier row has touched.
 
+use std::env;
 use std::process::Command;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use ropeline::{Algorithm, LimitError};
 
@@ -65,7 +65,5 @@ fn fill(resident_before: f64, admits: impl Fn(&String) -> bool) {
 }
 
 fn resident_bytes() -> f64 {
-    let status = fs::read_to_string("/proc/self/status").expect("memory is measured on Linux");
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-    kibibytes.unwrap().trim().parse::<f64>().unwrap() * 1024.0
+    testbed::status_figure(std::process::id(), "VmRSS") as f64 * 1024.0
 }

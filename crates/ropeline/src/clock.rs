@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use futures_timer::Delay;
 use parking_lot::Mutex;
 
-use crate::rate::SECOND;
+use crate::rate::{MILLISECOND, SECOND};
 
 /// Time stops in the year 2223, so that any time plus any wait fits the 53 bits that Lua holds exactly.
 pub const MAX_TIME: u64 = 8_000_000_000_000_000;
@@ -182,4 +182,14 @@ impl SteadyClock {
 
 pub(crate) fn micros(duration: Duration) -> u64 {
     duration.as_micros().min(u128::from(MAX_TIME)) as u64
+}
+
+/// A wait in whole milliseconds. It is rounded up, so that whoever obeys it is never early.
+pub fn millis_rounded_up(wait: Duration) -> u64 {
+    micros(wait).div_ceil(MILLISECOND)
+}
+
+/// The same in whole seconds.
+pub fn seconds_rounded_up(wait: Duration) -> u64 {
+    wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0))
 }

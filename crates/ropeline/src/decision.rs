@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::algorithm::{Meter, Snapshot};
 use crate::limit::{Algorithm, Limit};
+use crate::outcome::Outcome;
 use crate::quota::Quota;
 use crate::rate::{MILLISECOND, SECOND};
 use crate::store::settle::is_allowed;
@@ -14,32 +15,6 @@ use crate::store::{Claim, Reading};
 
 /// What a caller is told to wait when only the store's return can help it.
 const STORE_RETRY: u64 = SECOND;
-
-/// What became of a request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Outcome {
-    /// Go ahead, after [`Decision::delay`].
-    Allowed,
-    /// Refused for now; see [`Decision::retry_after`].
-    Limited,
-    /// The cost is above a limit's capacity, so no wait will help.
-    TooCostly,
-    /// The store failed, and a rule is set to refuse then.
-    Unavailable,
-}
-
-impl Outcome {
-    /// The name used in JSON and metrics, such as `too_costly`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Allowed => "allowed",
-            Self::Limited => "limited",
-            Self::TooCostly => "too_costly",
-            Self::Unavailable => "unavailable",
-        }
-    }
-}
 
 /// Whether a request may go ahead, and the state of the limit that mattered most.
 ///
@@ -85,7 +60,7 @@ impl Decision {
         for (claim, reading) in claims.iter().zip(readings) {
             let rule = &claim.quota.rule;
             if rule.shadow {
-                if !reading.fitted && shadow_denied.iter().all(|noted| noted.rule.name != rule.name) {
+                if !reading.fitted && shadow_denied.last().is_none_or(|noted| noted.rule.name != rule.name) {
                     shadow_denied.push(claim.quota);
                 }
                 continue;
@@ -206,13 +181,11 @@ impl Decision {
     }
 
     /// The limit's rate.
-    #[cfg(feature = "http")]
     pub(crate) fn rate(&self) -> Option<crate::Rate> {
         self.read(|_, limit| limit.rate)
     }
 
     /// The limit's period; for a month, the length of this one.
-    #[cfg(feature = "http")]
     pub(crate) fn period(&self) -> Option<Duration> {
         self.read(|_, limit| {
             let (period, window) = (limit.rate.period, limit.rate.period.window_at(self.now));
@@ -221,7 +194,6 @@ impl Decision {
     }
 
     /// The wait until one more unit remains.
-    #[cfg(feature = "http")]
     pub(crate) fn more_quota_in(&self) -> Option<Duration> {
         self.read(|counter, limit| Duration::from_micros(counter.more_quota_in(limit, self.now)))
     }
@@ -238,7 +210,7 @@ impl Decision {
 
 /// In a leaky bucket, a request's turn comes when only its own cost is left.
 #[inline]
-fn delay(claim: &Claim, counter: Snapshot, now: u64) -> u64 {
+pub(crate) fn delay(claim: &Claim, counter: Snapshot, now: u64) -> u64 {
     match counter {
         Snapshot::Bucket(bucket) if claim.limit().algorithm == Algorithm::LeakyBucket => {
             bucket.wait_until(claim.limit(), now, claim.cost())
@@ -273,8 +245,9 @@ impl fmt::Debug for Decision {
 #[cfg(feature = "serde")]
 impl serde::Serialize for Decision {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use crate::clock::millis_rounded_up as ms;
         use serde::ser::SerializeStruct;
-        let ms = |wait: Duration| crate::clock::micros(wait).div_ceil(MILLISECOND);
+
         let mut fields = serializer.serialize_struct("Decision", 11)?;
         fields.serialize_field("allowed", &self.is_allowed())?;
         fields.serialize_field("outcome", self.outcome.as_str())?;

@@ -88,8 +88,3 @@ impl fmt::Display for PolicyError {
         out.write_str(&self.message)
     }
 }
-
-/// A user's text in backticks, safe for a terminal and short enough for one line.
-pub(crate) fn quoted(text: &str) -> String {
-    format!("`{}`", crate::text::printable(text))
-}

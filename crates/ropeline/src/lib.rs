@@ -34,44 +34,50 @@
 //! | `axum`, `tonic` | the same layer, which then finds the client's address under that framework |
 
 #![warn(missing_docs)]
+#![cfg_attr(
+    not(all(feature = "redis", feature = "tower", feature = "unstable")),
+    allow(
+        dead_code,
+        reason = "some of the engine serves one feature; the full build finds what serves none"
+    )
+)]
 
-#[cfg(feature = "http")]
-mod admin;
 mod algorithm;
 mod attributes;
+mod backend;
 mod clock;
 mod cost;
 mod decision;
-#[cfg(feature = "http")]
-mod descriptors;
 mod digest;
 mod error;
-#[cfg(feature = "http")]
+#[cfg(any(feature = "tower", feature = "unstable"))]
 mod http;
 mod limit;
 mod limiter;
-#[cfg(feature = "http")]
-mod observe;
+mod lines;
+mod outcome;
 mod policy;
 mod quota;
 mod rate;
-mod replay;
 pub mod store;
 mod text;
+#[cfg(feature = "redis")]
+mod tls;
 #[cfg(feature = "tower")]
 pub mod tower;
+#[cfg(feature = "unstable")]
 #[doc(hidden)]
 pub mod unstable;
-mod verdict;
 mod wait;
 
 pub use attributes::Attributes;
 pub use clock::ManualClock;
 pub use cost::{Adjusted, Adjustment, Cost};
-pub use decision::{Decision, Outcome};
+pub use decision::Decision;
 pub use error::{Error, LimitError, PolicyError};
 pub use limit::{Algorithm, Limit};
 pub use limiter::{Limiter, LimiterBuilder};
+pub use outcome::Outcome;
 pub use policy::Policy;
 pub use rate::Rate;
 pub use store::memory::MemoryStore;

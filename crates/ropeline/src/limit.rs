@@ -3,8 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::{LimitError, quoted};
+use crate::error::LimitError;
 use crate::rate::{MAX_AMOUNT, MAX_PERIOD, Period, Rate};
+use crate::text::quoted;
 
 /// How usage is measured against a rate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]

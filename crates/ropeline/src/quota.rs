@@ -14,7 +14,6 @@ use crate::limit::Limit;
 
 /// What a rule does when its store fails.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(not(feature = "yaml"), allow(dead_code, reason = "only a policy file can state it"))]
 pub(crate) enum OnStoreError {
     Allow,
     Deny,
@@ -31,7 +30,6 @@ pub(crate) struct SyncTerms {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(not(feature = "yaml"), allow(dead_code, reason = "only a policy file can state it"))]
 pub(crate) enum Drift {
     Units(u64),
     MillionthsOfCapacity(u64),

@@ -15,6 +15,11 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// A user's text in backticks, safe for a terminal and short enough for one line.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("`{}`", printable(text))
+}
+
 /// Keeps at most a quarter of a secret: enough to tell two apart, and not to use one.
 pub fn masked(secret: &str) -> String {
     let characters: Vec<char> = secret.chars().collect();

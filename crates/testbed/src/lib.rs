@@ -5,6 +5,7 @@
 
 mod browser;
 mod cluster;
+mod mangle;
 mod port;
 mod process;
 mod relay;
@@ -17,8 +18,9 @@ use std::time::{Duration, Instant};
 
 pub use browser::{Browser, Media};
 pub use cluster::Cluster;
+pub use mangle::mangled;
 pub use port::Port;
-pub use process::Process;
+pub use process::{Process, status_figure};
 pub use redis;
 pub use relay::Relay;
 pub use sentinel::Sentinel;

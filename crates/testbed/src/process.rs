@@ -75,3 +75,11 @@ impl Drop for Process {
         }
     }
 }
+
+/// A figure from a Linux process's status, such as `VmRSS` or `VmHWM` in KiB.
+#[track_caller]
+pub fn status_figure(process_id: u32, name: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process_id}/status")).expect("no such process on Linux");
+    let figure = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    figure.expect("the process has died").trim_end_matches("kB").trim().parse().unwrap()
+}

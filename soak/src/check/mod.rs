@@ -46,7 +46,7 @@ fn unfelt_faults(history: &History) -> impl Iterator<Item = String> {
 }
 
 fn peak(footprints: &[Footprint]) -> Footprint {
-    let most = |figure: fn(&Footprint) -> usize| footprints.iter().map(figure).max().unwrap_or(0);
+    let most = |figure: fn(&Footprint) -> u64| footprints.iter().map(figure).max().unwrap_or(0);
     Footprint { resident_kib: most(|one| one.resident_kib), descriptors: most(|one| one.descriptors) }
 }
 

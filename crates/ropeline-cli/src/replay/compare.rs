@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use foldhash::HashSet;
+use ropeline::unstable::millis_rounded_up;
 use ropeline::unstable::replay::{Ask, Bursts, Engine, variants};
 use ropeline::{Algorithm, Policy};
 
-use super::decisions::milliseconds;
 use super::input::Request;
 use super::report::{AlgorithmReport, Comparison, LimitName};
 
@@ -83,8 +83,8 @@ impl Entrant {
             clients_affected: self.affected.len() as u64,
             worst_burst: self.bursts.worst().to_vec(),
             delayed: self.delayed,
-            mean_delay_ms: milliseconds(self.total_delay).div_ceil(self.delayed.max(1)),
-            max_delay_ms: milliseconds(self.longest_delay),
+            mean_delay_ms: millis_rounded_up(self.total_delay).div_ceil(self.delayed.max(1)),
+            max_delay_ms: millis_rounded_up(self.longest_delay),
         }
     }
 }

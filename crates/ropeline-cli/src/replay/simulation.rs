@@ -5,7 +5,7 @@ use ropeline::{Decision, Policy};
 
 use super::compare::Contest;
 use super::input::{InputArgs, Request, Summary};
-use super::report::{LimitName, Report, SkippedLine};
+use super::report::{LimitName, Report};
 use super::secrets::Secrets;
 use super::tally::RuleTally;
 use super::timeline::Steps;
@@ -69,10 +69,16 @@ impl<'a> Simulation<'a> {
             in_override: outline.in_override.map(|index| index + 1),
             limit: outline.limit.to_string(),
         };
+        let Summary { files, skipped, first_skipped, late, warnings } = input;
         let mut report = Report {
+            files,
+            skipped,
+            first_skipped,
+            late,
+            warnings,
             delayed: self.delayed,
             comparison: self.contest.map(|contest| contest.finish(limits.iter().map(name).collect())),
-            ..from_input(input)
+            ..Report::default()
         };
         self.steps.finish(&mut report);
         report.rules = self.rules.into_iter().zip(&rules).map(|(tally, rule)| tally.finish(rule)).collect();
@@ -90,19 +96,5 @@ impl<'a> Simulation<'a> {
             }
         }
         report
-    }
-}
-
-fn from_input(input: Summary) -> Report {
-    let skipped = input.first_skipped.into_iter();
-    Report {
-        skipped: input.skipped,
-        late: input.late,
-        first_skipped: skipped
-            .map(|one| SkippedLine { file: one.file, line: one.line, reason: one.reason })
-            .collect(),
-        files: input.files.into_iter().map(|file| file.name).collect(),
-        warnings: input.warnings,
-        ..Report::default()
     }
 }

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use ropeline::unstable::Verdict;
-use ropeline::unstable::replay::RuleOutline;
+use ropeline::unstable::replay::{RuleOutline, Verdict};
 
 use super::report::{Client, RuleReport};
 

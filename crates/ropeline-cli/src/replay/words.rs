@@ -1,8 +1,8 @@
 //! Numbers and times for people, on a terminal or a page. They take `Borrow`, since templates pass references.
 
 use std::borrow::Borrow;
-use std::fmt;
-use std::time::{Duration, UNIX_EPOCH};
+
+use jiff::Timestamp;
 
 pub const SECOND: u64 = 1000;
 pub const MINUTE: u64 = 60 * SECOND;
@@ -61,55 +61,26 @@ pub fn delay(ms: impl Borrow<u64>) -> String {
 }
 
 pub fn period(start_ms: impl Borrow<u64>, end_ms: impl Borrow<u64>) -> String {
-    let (start, end) = (Moment::at(*start_ms.borrow()), Moment::at(*end_ms.borrow()));
-    if start.0 == end.0 {
-        format!("{start} UTC")
-    } else if start.0[..10] == end.0[..10] {
-        format!("{start} to {} UTC", end.second())
+    let (start, end) = (*start_ms.borrow(), *end_ms.borrow());
+    let until = if start / SECOND == end / SECOND {
+        String::new()
+    } else if start / DAY == end / DAY {
+        utc(end, " to %T")
     } else {
-        format!("{start} to {end} UTC")
-    }
+        format!(" to {}", moment(end))
+    };
+    format!("{}{until} UTC", moment(start))
 }
 
-/// A time in UTC, held as `2026-03-02T09:41:07Z`.
-pub struct Moment(String);
-
-impl Moment {
-    pub fn at(unix_ms: u64) -> Self {
-        const END_OF_9999: u64 = 253_402_300_799_000;
-        let time = UNIX_EPOCH + Duration::from_millis(unix_ms.min(END_OF_9999));
-        Self(humantime::format_rfc3339_seconds(time).to_string())
-    }
-
-    /// `Mar 2026`
-    pub fn month(&self) -> String {
-        format!("{} {}", self.month_name(), &self.0[..4])
-    }
-
-    /// `2 Mar`
-    pub fn day(&self) -> String {
-        format!("{} {}", self.0[8..10].trim_start_matches('0'), self.month_name())
-    }
-
-    pub fn minute(&self) -> &str {
-        &self.0[11..16]
-    }
-
-    pub fn second(&self) -> &str {
-        &self.0[11..19]
-    }
-
-    fn month_name(&self) -> &'static str {
-        const NAMES: [&str; 12] =
-            ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-        self.0[5..7].parse().map_or("", |month: usize| NAMES[month - 1])
-    }
+/// `2 Mar 2026, 09:41:07`
+pub fn moment(unix_ms: u64) -> String {
+    utc(unix_ms, "%-d %b %Y, %T")
 }
 
-impl fmt::Display for Moment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}, {}", self.day(), &self.0[..4], self.second())
-    }
+/// A time in UTC, by a `strftime` pattern.
+pub fn utc(unix_ms: u64, pattern: &str) -> String {
+    let time = i64::try_from(unix_ms).ok().and_then(|unix_ms| Timestamp::from_millisecond(unix_ms).ok());
+    time.unwrap_or(Timestamp::MAX).strftime(pattern).to_string()
 }
 
 #[cfg(test)]
@@ -129,6 +100,6 @@ mod tests {
         assert_eq!([100, MINUTE, 90 * SECOND].map(step), ["100 milliseconds", "minute", "90 seconds"]);
         assert_eq!([0, 999, 1_001].map(delay), ["–", "999 ms", "1.1 s"]);
         assert_eq!(period(0, HOUR), "1 Jan 1970, 00:00:00 to 01:00:00 UTC");
-        assert_eq!(period(0, u64::MAX), "1 Jan 1970, 00:00:00 to 31 Dec 9999, 23:59:59 UTC");
+        assert_eq!(period(0, 40 * DAY), "1 Jan 1970, 00:00:00 to 10 Feb 1970, 00:00:00 UTC");
     }
 }

@@ -1,19 +1,20 @@
 //! The flags of `ropeline serve`.
 
-use std::{
-    net::{SocketAddr, ToSocketAddrs},
-    num::NonZeroUsize,
-    path::PathBuf,
-    thread,
-    time::Duration,
-};
+use std::{net::SocketAddr, num::NonZeroUsize, thread};
 
-use bytesize::{ByteSize, KIB};
-use clap::{ValueEnum, builder::BoolishValueParser, value_parser};
+use clap::{builder::BoolishValueParser, value_parser};
 
 use super::{
-    admin::AdminArgs, endpoint::token::fits_a_header, listener::Role, observe::LogArgs,
-    shutdown::ShutdownArgs, store::StoreArgs, tls::TlsArgs,
+    admin::AdminArgs,
+    endpoint::token::fits_a_header,
+    gateway::UpstreamArgs,
+    limits::Limits,
+    listener::Role,
+    observe::LogArgs,
+    shutdown::ShutdownArgs,
+    store::StoreArgs,
+    tls::TlsArgs,
+    values::{AddressOrOff, address, address_or_off},
 };
 use crate::{UsageError, policy_args::PolicyArgs};
 
@@ -74,73 +75,6 @@ pub struct Args {
     pub(super) log: LogArgs,
 }
 
-#[derive(clap::Args)]
-pub struct UpstreamArgs {
-    /// The server to forward admitted requests to, such as http://127.0.0.1:3000
-    #[arg(id = "upstream", long, env = "ROPELINE_UPSTREAM", value_name = "URL", hide_env_values = true)]
-    pub url: Option<String>,
-
-    /// How long the upstream may take to start its answer
-    #[arg(long = "upstream-timeout", env = "ROPELINE_UPSTREAM_TIMEOUT", value_name = "TIME")]
-    #[arg(default_value = "60s", value_parser = timeout)]
-    pub timeout: Duration,
-
-    /// A PEM file of certificates to trust, besides the system's, for an https upstream
-    #[arg(long = "upstream-ca", env = "ROPELINE_UPSTREAM_CA", value_name = "FILE", requires = "upstream")]
-    pub ca: Option<PathBuf>,
-
-    /// Speak HTTP/2 to an http upstream, as gRPC needs
-    #[arg(long = "upstream-h2c", env = "ROPELINE_UPSTREAM_H2C", value_parser = BoolishValueParser::new())]
-    pub h2c: bool,
-
-    /// Whose name the Host header carries [default: client for http, upstream for https]
-    #[arg(long = "upstream-host", env = "ROPELINE_UPSTREAM_HOST", value_name = "WHOSE", ignore_case = true)]
-    pub host: Option<HostHeader>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum HostHeader {
-    Client,
-    Upstream,
-}
-
-#[derive(Clone, Copy, clap::Args)]
-pub struct Limits {
-    /// Open connections, for each listener
-    #[arg(long, env = "ROPELINE_MAX_CONNECTIONS", value_name = "N")]
-    #[arg(default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
-    pub max_connections: u32,
-
-    /// Requests waiting for their turn in leaky buckets, all together
-    #[arg(long, env = "ROPELINE_MAX_QUEUED", value_name = "N")]
-    #[arg(default_value_t = 5_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
-    pub max_queued: u32,
-
-    /// The size of a request's line and headers
-    #[arg(long, env = "ROPELINE_MAX_HEADER_SIZE", value_name = "SIZE")]
-    #[arg(default_value = "64KiB", value_parser = |text: &str| size(text, KIB, 256 * KIB))]
-    pub max_header_size: usize,
-
-    /// How long a client may take to send a request's headers
-    #[arg(long, env = "ROPELINE_HEADER_TIMEOUT", value_name = "TIME")]
-    #[arg(default_value = "10s", value_parser = timeout)]
-    pub header_timeout: Duration,
-
-    /// How long a client may pause between requests, in an upload or in a download
-    #[arg(long, env = "ROPELINE_IDLE_TIMEOUT", value_name = "TIME")]
-    #[arg(default_value = "75s", value_parser = timeout)]
-    pub idle_timeout: Duration,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct AddressOrOff(pub(super) Option<SocketAddr>);
-
-impl AddressOrOff {
-    pub(super) fn is_exposed(self) -> bool {
-        self.0.is_some_and(|address| !address.ip().to_canonical().is_loopback())
-    }
-}
-
 impl Args {
     /// Refuses flags that make no sense, or are unsafe, together.
     pub(super) fn check(&self) -> Result<(), UsageError> {
@@ -172,28 +106,4 @@ impl Args {
     pub(super) fn threads(&self) -> usize {
         self.threads.map_or_else(|| thread::available_parallelism().map_or(1, NonZeroUsize::get), usize::from)
     }
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    first.ok_or("write an address and a port, such as 127.0.0.1:8080, or 0.0.0.0:8080 for every interface")
-}
-
-pub(super) fn address_or_off(text: &str) -> Result<AddressOrOff, &'static str> {
-    Ok(AddressOrOff(if text.eq_ignore_ascii_case("off") { None } else { Some(address(text)?) }))
-}
-
-pub(super) fn size(text: &str, least: u64, most: u64) -> Result<usize, String> {
-    let bytes = text.parse::<ByteSize>().ok().map(|size| size.as_u64());
-    bytes
-        .filter(|bytes| (least..=most).contains(bytes))
-        .and_then(|bytes| usize::try_from(bytes).ok())
-        .ok_or_else(|| format!("write a size with its unit, from {} to {}", ByteSize(least), ByteSize(most)))
-}
-
-pub(super) fn timeout(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(&text.to_ascii_lowercase())
-        .ok()
-        .filter(|time| (Duration::from_millis(1)..=Duration::from_hours(24)).contains(time))
-        .ok_or("write a time with its unit, from 1ms to 24h, such as 30s")
 }

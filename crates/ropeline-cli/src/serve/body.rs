@@ -17,19 +17,24 @@ pub fn try_again_soon(code: &str, message: &str) -> Response<Bytes> {
     response
 }
 
-/// A body that keeps a guard alive until it has been sent or abandoned.
+/// What lives until a body has been sent or abandoned.
+pub trait Guard: Unpin {
+    /// Hears whether hyper, which has just asked for more, got something to send.
+    fn asked(&mut self, _got_some: bool) {}
+}
+
 pub struct Guarded<B, G> {
     body: B,
-    _guard: G,
+    guard: G,
 }
 
 impl<B, G> Guarded<B, G> {
     pub fn new(body: B, guard: G) -> Self {
-        Self { body, _guard: guard }
+        Self { body, guard }
     }
 }
 
-impl<B: Body + Unpin, G: Unpin> Body for Guarded<B, G> {
+impl<B: Body + Unpin, G: Guard> Body for Guarded<B, G> {
     type Data = B::Data;
     type Error = B::Error;
 
@@ -37,7 +42,9 @@ impl<B: Body + Unpin, G: Unpin> Body for Guarded<B, G> {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        self.guard.asked(frame.is_ready());
+        frame
     }
 
     fn is_end_stream(&self) -> bool {

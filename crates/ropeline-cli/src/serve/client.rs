@@ -19,7 +19,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{args::Limits, transport::Transport};
+use super::{body::Guard, limits::Limits, transport::Transport};
 
 pub struct Client {
     address: IpAddr,
@@ -33,7 +33,9 @@ pub struct Client {
 struct State {
     stream: Box<dyn Transport>,
     open_requests: u32,
-    /// Nothing while a request is open, because the next move is then the server's.
+    /// Those of them whose answer waits for the client to widen its HTTP/2 window.
+    unread_answers: u32,
+    /// Nothing while the next move is the server's.
     awaited: Option<(Awaited, Instant)>,
     unable_to_write_since: Option<Instant>,
     is_shut_down: bool,
@@ -63,6 +65,7 @@ impl Client {
             state: Mutex::new(State {
                 stream,
                 open_requests: 0,
+                unread_answers: 0,
                 awaited,
                 unable_to_write_since: None,
                 is_shut_down: false,
@@ -88,11 +91,11 @@ impl Client {
         Socket(Arc::clone(self))
     }
 
-    pub fn open_request(self: &Arc<Self>) -> OpenRequest {
+    pub fn open_request(self: &Arc<Self>, is_http2: bool) -> OpenRequest {
         let mut state = self.state();
         state.open_requests += 1;
         state.awaited = None;
-        OpenRequest(Arc::clone(self))
+        OpenRequest { client: Arc::clone(self), is_http2, is_unread: false }
     }
 
     /// Whether the client has closed its end. hyper cannot tell while a body lies unread before the end.
@@ -148,14 +151,19 @@ impl Awaited {
 }
 
 impl State {
+    fn note_requests(&mut self) {
+        let awaited = if self.open_requests == 0 { Awaited::NextRequest } else { Awaited::Reading };
+        self.awaited = (self.open_requests == self.unread_answers).then(|| (awaited, Instant::now()));
+    }
+
     fn note_write(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if written.is_pending() {
             self.unable_to_write_since.get_or_insert_with(Instant::now);
         } else {
             self.unable_to_write_since = None;
             // hyper closes a request once it has buffered the last bytes, so this is still its answer.
-            if let Some((Awaited::NextRequest | Awaited::RestOfHeaders, _)) = self.awaited {
-                self.awaited = Some((Awaited::NextRequest, Instant::now()));
+            if self.awaited.is_some_and(|(awaited, _)| awaited != Awaited::FirstHeaders) {
+                self.note_requests();
             }
         }
         written
@@ -170,21 +178,30 @@ impl State {
 }
 
 /// Lives from a request's headers to the end of its answer.
-pub struct OpenRequest(Arc<Client>);
+pub struct OpenRequest {
+    pub client: Arc<Client>,
+    is_http2: bool,
+    is_unread: bool,
+}
 
-impl OpenRequest {
-    pub fn client(&self) -> &Arc<Client> {
-        &self.0
+/// Over HTTP/2 a client can stop reading an answer while its socket stays writable. hyper then asks for no more.
+impl Guard for OpenRequest {
+    fn asked(&mut self, got_some: bool) {
+        if self.is_http2 {
+            let mut state = self.client.state();
+            state.unread_answers = state.unread_answers + u32::from(got_some) - u32::from(self.is_unread);
+            self.is_unread = got_some;
+            state.note_requests();
+        }
     }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        let mut state = self.0.state();
+        let mut state = self.client.state();
         state.open_requests -= 1;
-        if state.open_requests == 0 {
-            state.awaited = Some((Awaited::NextRequest, Instant::now()));
-        }
+        state.unread_answers -= u32::from(self.is_unread);
+        state.note_requests();
     }
 }
 

@@ -10,10 +10,7 @@ use std::{
 };
 
 use http::{HeaderValue, StatusCode, header::CONNECTION};
-use hyper::{
-    server::conn::{http1, http2},
-    service::service_fn,
-};
+use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use ropeline::unstable::http::error_response;
 use tokio::{
@@ -24,29 +21,21 @@ use tokio::{
 };
 
 use super::{
-    args::Limits,
     body::Guarded,
     client::{Awaited, Client},
+    http2,
+    limits::Limits,
     listener::{Accepted, Role},
     seldom::seldom,
     short_writes::ShortWrites,
     shutdown::Phase,
     transport::Transport,
     unread::linger,
-    worker::{ThisThread, Worker},
+    worker::Worker,
 };
 
 /// How every HTTP/2 connection begins, and no HTTP/1.1 request.
 const HTTP2_START: [u8; 4] = *b"PRI ";
-
-/// Requests at once on one HTTP/2 connection, in or out.
-pub const HTTP2_STREAMS: u32 = 100;
-
-/// The unread bytes that one HTTP/2 stream may leave with us.
-pub const HTTP2_STREAM_WINDOW: u32 = 256 << 10;
-
-/// The same for a client's whole connection: enough that a few held uploads do not stall its others.
-const HTTP2_CLIENT_WINDOW: u32 = 16 * HTTP2_STREAM_WINDOW;
 
 /// The time given to a connection that is only being told to go.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -89,10 +78,10 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
         TokioIo::new(tokio::io::join(Cursor::new(start).chain(socket), ShortWrites::new(client.socket())));
 
     let service = service_fn(|request| {
-        let (worker, open) = (Rc::clone(&worker), client.open_request());
+        let (worker, open) = (Rc::clone(&worker), client.open_request(start == HTTP2_START));
         // Boxed, so that hyper moves a pointer about, and an idle connection keeps no room for a request.
         Box::pin(async move {
-            let mut response = worker.answer(role, request, open.client()).await;
+            let mut response = worker.answer(role, request, &open.client).await;
             // Told to leave, a client cannot send a request just as its idle connection is closed.
             let stays_http1 = start != HTTP2_START && response.status() != StatusCode::SWITCHING_PROTOCOLS;
             if stays_http1 && !worker.lifecycle.is_ready() {
@@ -103,7 +92,7 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
     });
 
     if start == HTTP2_START {
-        let mut connection = Box::pin(http2_settings(limits).serve_connection(io, service));
+        let mut connection = Box::pin(http2::server(role, limits).serve_connection(io, service));
         select! {
             biased;
             done = &mut connection => return done.map_err(io::Error::other),
@@ -120,6 +109,8 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
     } else {
         let mut settings = http1::Builder::new();
         settings.max_header_size(limits.max_header_size).header_read_timeout(None);
+        // `nc` and its kin close their half at once, and wait for the answer. On the gateway, that is leaving.
+        settings.half_close(role != Role::Gateway);
         let outcome = {
             let mut connection = pin!(settings.serve_connection(io, service).with_upgrades());
             let mut is_closing = false;
@@ -143,16 +134,6 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
         }
         outcome
     }
-}
-
-fn http2_settings(limits: Limits) -> http2::Builder<ThisThread> {
-    let mut settings = http2::Builder::new(ThisThread);
-    settings
-        .max_concurrent_streams(HTTP2_STREAMS)
-        .initial_stream_window_size(HTTP2_STREAM_WINDOW)
-        .initial_connection_window_size(HTTP2_CLIENT_WINDOW)
-        .max_header_list_size(u32::try_from(limits.max_header_size).unwrap_or(u32::MAX));
-    settings
 }
 
 async fn gone_quiet(client: &Client, limits: Limits) {

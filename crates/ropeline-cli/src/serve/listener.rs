@@ -6,14 +6,13 @@ use anyhow::anyhow;
 use tokio::{
     net::{TcpListener, TcpSocket},
     select,
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc::UnboundedSender},
 };
 
 use super::{
     quiet_log::QuietLog,
     shutdown::{Lifecycle, Phase},
     tls::Tls,
-    worker::Inbox,
 };
 
 const BACKLOG: u32 = 4096;
@@ -23,6 +22,9 @@ const OVERFLOW_PLACES: usize = 256;
 
 /// A failed accept, most often for want of a file descriptor, would fail again at once.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
+
+/// Every connection in it holds one of a listener's places, which is what bounds it.
+pub type Inbox = UnboundedSender<Accepted>;
 
 /// Who answers the requests on a connection.
 #[derive(Clone, Copy, PartialEq, Eq)]

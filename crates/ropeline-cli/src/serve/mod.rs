@@ -1,7 +1,8 @@
 //! `ropeline serve`: one thread per core, each serving its share of the connections from start to end.
 //!
-//! A [`listener`] accepts a connection and deals it to a [`worker`], which speaks HTTP on it
-//! ([`connection`]) and hands each request to the [`gateway`], the [`api`] or the service for [`envoy`].
+//! A [`listener`] accepts a connection and deals it to one of the [`threads`], which speaks HTTP on it
+//! ([`connection`]). Its [`worker`] hands each request to the [`gateway`], the [`api`], the [`admin`] listener or
+//! the service for [`envoy`].
 
 mod admin;
 mod api;
@@ -13,6 +14,8 @@ mod deadline;
 mod endpoint;
 mod envoy;
 mod gateway;
+mod http2;
+mod limits;
 mod listener;
 mod observe;
 mod queue;
@@ -23,15 +26,17 @@ mod short_writes;
 mod shutdown;
 mod signals;
 mod store;
+mod threads;
 mod tls;
 mod transport;
 mod unread;
+mod values;
 mod worker;
 
 use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
-use ropeline::Policy;
+use ropeline::{Limiter, Policy, unstable::observe::Observed};
 use tokio::{
     sync::mpsc,
     task::{JoinSet, spawn_local},
@@ -39,6 +44,7 @@ use tokio::{
 
 pub use self::args::Args;
 use self::{
+    admin::Admin,
     api::Api,
     gateway::Upstream,
     listener::Listener,
@@ -75,24 +81,30 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let (limiter, stores) = args.store.open(policy)?;
     let lifecycle = Lifecycle::default();
     let observer = Observer::start(&args.log, &log).context("cannot start a thread")?;
-    let limiter = ropeline::unstable::observe::observed(limiter, observer.clone());
+    let current = Arc::new(Current::new(
+        Observed { limiter, observer: observer.clone() },
+        args.policy.policy.as_deref(),
+    ));
     let shared = Arc::new(Shared {
         lifecycle: lifecycle.clone(),
-        current: Current::new(limiter, args.policy.policy.as_deref()),
-        stores,
+        current: Arc::clone(&current),
         api: Api::new(args.api_token.clone(), lifecycle.clone()),
-        observer,
-        admin: admin::Guard::new(&args.admin),
+        admin: Admin {
+            guard: admin::Guard::new(&args.admin),
+            lifecycle: lifecycle.clone(),
+            observer: Arc::clone(&observer),
+            current: Arc::clone(&current),
+            stores: stores.clone(),
+        },
         queue: Queue::new(args.limits.max_queued),
         upstream: upstream.map(Arc::new),
         limits: args.limits,
     });
-    keep_tidy(Arc::clone(&shared))?;
+    keep_tidy(current.limiter())?;
 
     let mut watches = Vec::<(_, Reaction)>::new();
     if let Some(file) = policy_file {
-        let shared = Arc::clone(&shared);
-        watches.push((file, Box::new(move |reading| shared.current.reload(reading, &warn_about))));
+        watches.push((file, Box::new(move |reading| current.reload(reading, &warn_about))));
     }
     if let Some((files, tls)) = tls_files.zip(tls.clone()) {
         watches.push((files, Box::new(move |reading| tls.reload(reading))));
@@ -100,13 +112,27 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let reload = reload::keep_watch(watches).context("cannot start a thread")?;
     let stop_signals = signals::listen(reload).context("cannot listen for signals")?;
 
+    serve(args, shared, tls, stop_signals)?;
+    observer.log_left_out();
+    shutdown::report_usage(&stores);
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Opens the listeners, and returns once they have drained.
+fn serve(
+    args: &Args,
+    shared: Arc<Shared>,
+    tls: Option<Arc<Tls>>,
+    stop_signals: mpsc::UnboundedReceiver<&str>,
+) -> anyhow::Result<()> {
     // This thread is the first worker, and also the one that accepts.
     let (own_inbox, connections) = mpsc::unbounded_channel();
     let mut inboxes = vec![own_inbox];
     for number in 1..args.threads() {
-        inboxes.push(worker::spawn(number, Arc::clone(&shared)).context("cannot start a worker thread")?);
+        inboxes.push(threads::spawn(number, Arc::clone(&shared)).context("cannot start a worker thread")?);
     }
-    let runtime = worker::runtime()?;
+    let runtime = threads::runtime()?;
     runtime.block_on(async {
         let listeners = args
             .listeners()
@@ -116,21 +142,18 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         for listener in listeners {
             let listener = listener.secured_by(tls.as_ref());
             tracing::info!("{listener}");
-            open_listeners.spawn_local(listener.deal(inboxes.clone(), lifecycle.clone()));
+            open_listeners.spawn_local(listener.deal(inboxes.clone(), shared.lifecycle.clone()));
         }
         match &shared.upstream {
             Some(upstream) => tracing::info!("ready, forwarding to {upstream}"),
             None => tracing::info!("ready; add --upstream URL to run the gateway too"),
         }
-        spawn_local(worker::work(Arc::clone(&shared), connections));
-        lifecycle.lead(args.shutdown, stop_signals, open_listeners.join_all()).await;
+        spawn_local(threads::work(Arc::clone(&shared), connections));
+        shared.lifecycle.lead(args.shutdown, stop_signals, open_listeners.join_all()).await;
         anyhow::Ok(())
     })?;
     // Dropping it would wait for any look-up of the upstream's name.
     runtime.shutdown_background();
-    shared.observer.log_left_out();
-    shutdown::report_usage(&shared.stores);
-    tracing::info!("stopped");
     Ok(())
 }
 
@@ -147,11 +170,11 @@ fn policy_warnings(args: &Args) -> impl Fn(&Policy) + use<> {
 }
 
 /// Reclaims drained counters on a thread of its own, so that no request waits for it.
-fn keep_tidy(shared: Arc<Shared>) -> anyhow::Result<()> {
+fn keep_tidy(limiter: Limiter) -> anyhow::Result<()> {
     let tidy = move || {
         loop {
             thread::sleep(TIDY_EVERY);
-            shared.current.limiter().tidy();
+            limiter.tidy();
         }
     };
     thread::Builder::new().name("tidy".into()).spawn(tidy).context("cannot start a thread")?;

@@ -9,7 +9,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{args, store::Stores};
+use super::{store::Stores, values};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct ShutdownArgs {
@@ -28,7 +28,7 @@ fn time_or_zero(text: &str) -> Result<Duration, &'static str> {
     if humantime::parse_duration(text) == Ok(Duration::ZERO) {
         Ok(Duration::ZERO)
     } else {
-        args::timeout(text)
+        values::timeout(text)
     }
 }
 

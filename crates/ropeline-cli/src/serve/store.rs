@@ -6,7 +6,7 @@ use bytesize::MIB;
 use clap::value_parser;
 use ropeline::{Limiter, MemoryStore, Policy, RedisStore};
 
-use super::args::{size, timeout};
+use super::values::{size, timeout};
 use crate::UsageError;
 
 #[derive(clap::Args)]
@@ -40,6 +40,7 @@ pub struct StoreArgs {
     max_memory: usize,
 }
 
+#[derive(Clone)]
 pub struct Stores {
     /// With Redis, this holds the views of synced rules, and the counters of an outage.
     pub memory: MemoryStore,

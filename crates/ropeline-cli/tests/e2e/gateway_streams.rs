@@ -63,9 +63,8 @@ async fn a_gigabyte_goes_up_and_down_without_being_kept() {
     }
     assert_eq!(received, 1024 * MEBIBYTE);
 
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-    assert!(peak.trim().parse::<usize>().unwrap() * 1024 < 128 * MEBIBYTE, "{peak} kB at the peak");
+    let peak = testbed::status_figure(server.pid(), "VmHWM");
+    assert!(peak < 128 << 10, "{peak} KiB at the peak");
 }
 
 pub async fn websocket_echo(request: Request<Incoming>) -> Response<Body> {

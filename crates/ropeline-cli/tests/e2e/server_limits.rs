@@ -4,8 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
-use http_body_util::BodyExt;
-use tokio::{io::AsyncWriteExt, sync::mpsc, time::sleep};
+use http_body_util::{BodyExt, channel::Sender};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    sync::mpsc,
+    time::sleep,
+};
 
 use crate::support::{
     Client, Server, Upstream, connect, echo, eventually, full, get, patiently, read_head, read_until_closed,
@@ -13,6 +17,18 @@ use crate::support::{
 };
 
 const HTTP2_PREFACE_AND_SETTINGS: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+
+/// An upstream that hands over the sender of each answer's body.
+async fn streaming_upstream() -> (Upstream, mpsc::UnboundedReceiver<Sender<Bytes>>) {
+    let (hand_over, senders) = mpsc::unbounded_channel();
+    let upstream = Upstream::start(move |_| {
+        let (sender, body) = streamed();
+        hand_over.send(sender).unwrap();
+        async { Response::new(body) }
+    })
+    .await;
+    (upstream, senders)
+}
 
 #[tokio::test]
 async fn headers_past_the_limit_get_431() {
@@ -53,13 +69,7 @@ async fn a_connection_that_never_finishes_its_headers_is_closed() {
 
 #[tokio::test]
 async fn the_header_timeout_spares_a_quiet_answer_and_a_resting_connection() {
-    let (hand_over, mut senders) = mpsc::unbounded_channel();
-    let upstream = Upstream::start(move |_| {
-        let (sender, body) = streamed();
-        hand_over.send(sender).unwrap();
-        async { Response::new(body) }
-    })
-    .await;
+    let (upstream, mut senders) = streaming_upstream().await;
     let server = upstream.behind_gateway(&["--header-timeout", "2s"]);
     let mut resting = Client::http1(server.api()).await;
     resting.get("/healthz").await;
@@ -94,17 +104,45 @@ async fn an_idle_connection_and_a_stalled_or_broken_upload_are_ended() {
 
 #[tokio::test]
 async fn a_client_that_stops_reading_is_dropped() {
-    let (hand_over, mut senders) = mpsc::unbounded_channel();
-    let upstream = Upstream::start(move |_| {
-        let (sender, body) = streamed();
-        hand_over.send(sender).unwrap();
-        async { Response::new(body) }
-    })
-    .await;
+    let (upstream, mut senders) = streaming_upstream().await;
     let server = upstream.behind_gateway(&["--idle-timeout", "1s"]);
     let _deaf = send_raw(server.gateway(), "GET / HTTP/1.1\r\nhost: a\r\n\r\n").await;
-    let (mut sender, piece) = (senders.recv().await.unwrap(), Bytes::from(vec![0; 1 << 20]));
-    patiently(async { while sender.send_data(piece.clone()).await.is_ok() {} }).await;
+    // This one's socket is still read, but it never widens the stream's window.
+    let mut http2 = Client::http2(server.gateway()).await;
+    let _unread = http2.open(request("GET", "/", &[], full(""))).await;
+    for _ in 0..2 {
+        let (mut sender, piece) = (senders.recv().await.unwrap(), Bytes::from(vec![0; 1 << 20]));
+        patiently(async { while sender.send_data(piece.clone()).await.is_ok() {} }).await;
+    }
+}
+
+#[tokio::test]
+async fn requests_that_are_cancelled_together_leave_their_connection_open() {
+    let server = Server::start(&["--limit", "5/min"]);
+    let frame = |kind: u8, flags: u8, stream: u8, payload: &[u8]| {
+        [&[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream], payload].concat()
+    };
+    let ask = |stream| frame(1, 5, stream, b"\x82\x86\x01\x01a\x04\x08/healthz");
+    let cancelled = (0..60).flat_map(|n| [ask(2 * n + 1), frame(3, 0, 2 * n + 1, &[0, 0, 0, 8])]).flatten();
+    let bytes = [HTTP2_PREFACE_AND_SETTINGS, &cancelled.collect::<Vec<_>>(), &ask(201)].concat();
+
+    let (mut stream, mut head) = (send_raw(server.api(), bytes).await, [0; 9]);
+    while head[8] != 201 {
+        patiently(stream.read_exact(&mut head)).await.expect("the connection was closed");
+        stream.read_exact(&mut vec![0; head[2].into()]).await.unwrap();
+    }
+    assert_eq!(head[3], 1, "the last request gets headers");
+}
+
+#[tokio::test]
+async fn a_caller_of_the_api_may_close_its_half_first() {
+    let server = Server::start(&["--limit", "5/min"]);
+    // Stopped, the server finds the request and its end together.
+    server.signal("STOP");
+    let mut stream = send_raw(server.api(), "GET /healthz HTTP/1.0\r\n\r\n").await;
+    stream.shutdown().await.unwrap();
+    server.signal("CONT");
+    assert!(read_until_closed(stream).await.starts_with("HTTP/1.0 200"));
 }
 
 #[tokio::test]

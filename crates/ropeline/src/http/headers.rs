@@ -1,11 +1,12 @@
 //! The rate limit headers, in each style that a policy can ask for.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::cors;
+use crate::clock::seconds_rounded_up;
 use crate::{Decision, Policy};
 
 static LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
@@ -83,8 +84,4 @@ fn add_ietf_headers(decision: &Decision, limit: u64, remaining: u64, headers: &m
 fn structured_string(text: &str) -> String {
     let escaped = text.replace('\\', r"\\").replace('"', r#"\""#);
     format!("\"{}\"", utf8_percent_encode(&escaped, CONTROLS))
-}
-
-fn seconds_rounded_up(time: Duration) -> u64 {
-    time.as_secs().saturating_add(u64::from(time.subsec_nanos() > 0))
 }

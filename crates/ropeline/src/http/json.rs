@@ -4,21 +4,18 @@
 //! something to escape, which was a sixth of the instructions of a 429.
 
 use std::io::Write;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::response::Advice;
 use crate::Decision;
-use crate::clock::micros;
-use crate::rate::MILLISECOND;
+use crate::clock::millis_rounded_up as ms;
 
 /// Room for a refusal, so that it does not grow while it is written.
 const CAPACITY: usize = 384;
 
 /// `error` is the code of a refusal, which also gets a `message`.
 pub(super) fn body(decision: &Decision, error: Option<&'static str>) -> Vec<u8> {
-    let ms = |wait: Duration| micros(wait).div_ceil(MILLISECOND);
     let mut json = Json(Vec::with_capacity(CAPACITY));
     json.text("{");
     if let Some(error) = error {

@@ -16,27 +16,15 @@ pub use headers::add_headers;
 pub use request::HttpRequest;
 #[cfg(feature = "tower")]
 pub(crate) use response::Advice;
-pub use response::{BadRequest, admission, error_response, json_response, refusal};
+pub use response::{BadRequest, error_response, refusal};
+#[cfg(feature = "unstable")]
+pub use response::{admission, json_response};
 
-use crate::observe::Watch;
 use crate::store::Claims;
-use crate::{Attributes, Cost, Decision, Limiter};
+use crate::{Attributes, Cost, Limiter};
 
-/// Decides a request, and tells the observer.
-///
-/// # Errors
-///
-/// Ropeline and the upstream could read the request differently. Nothing has been charged.
-pub async fn admit(
-    limiter: &Limiter,
-    request: &HttpRequest<'_>,
-    cost: &Cost,
-) -> Result<Decision, BadRequest> {
-    let mut watch = Watch::start(limiter);
-    Ok(watch.check(&checked_claims(limiter, request, request, cost)?, request).await)
-}
-
-/// The claims of `request` by `attributes`, which are its own or add to them.
+/// The claims of `request` by `attributes`, which are its own or add to them. It is an error if Ropeline and
+/// the upstream could read the request differently.
 pub(crate) fn checked_claims(
     limiter: &Limiter,
     request: &HttpRequest<'_>,

@@ -10,7 +10,10 @@ use super::normalise::{parse_address, parse_range};
 use super::slips;
 use crate::attributes::Attributes;
 use crate::digest::Digester;
-use crate::error::quoted;
+use crate::text::quoted;
+
+/// How a value starts, and whether more may follow.
+pub(crate) type Start<'a> = (&'a [u8], bool);
 
 /// Holds when every condition does.
 #[derive(Debug, Clone, Default)]
@@ -41,7 +44,7 @@ pub(crate) struct Condition {
     pub(crate) ranges: Ranges,
     pub(crate) patterns: Vec<Pattern>,
     #[cfg(feature = "yaml")]
-    pub(crate) regexes: Vec<regex::Regex>,
+    pub(crate) regexes: Vec<std::sync::Arc<regex::Regex>>,
     pub(crate) negations: Vec<Condition>,
     /// A warning about the first alternative that is unlikely to mean what it seems to.
     slip: Option<String>,
@@ -94,8 +97,8 @@ impl Condition {
         self.slip.as_deref().or_else(|| self.negations.iter().find_map(Self::slip))
     }
 
-    /// How every value that is accepted starts, and whether more may follow. `None` if that is unknown.
-    pub(crate) fn literal_starts(&self) -> Option<Vec<(&[u8], bool)>> {
+    /// How every value that is accepted starts. `None` if that is unknown.
+    pub(crate) fn literal_starts(&self) -> Option<Vec<Start<'_>>> {
         let starts =
             self.patterns.iter().filter_map(|pattern| pattern.0.first()).map(|start| (&**start, true));
         (self.ranges.is_empty() && self.negations.is_empty() && !self.has_regex())

@@ -10,6 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Rule;
 use super::attribute::{Attribute, View};
+use super::condition::Start;
 use crate::attributes::Attributes;
 
 /// So many rules are tried one by one as quickly as they are looked up.
@@ -17,8 +18,6 @@ const FEW_RULES: usize = 4;
 
 /// The positions of some rules in the file, rising.
 type Positions = SmallVec<[usize; 2]>;
-/// How a value starts, and whether more may follow.
-type Start<'a> = (&'a [u8], bool);
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Index {

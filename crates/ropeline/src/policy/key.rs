@@ -8,6 +8,7 @@ use crate::digest::{self, Digester};
 
 /// Keeps an address's octets apart from a host name with the same bytes.
 const OCTETS: u128 = 1;
+const MAX_ALTERNATIVES: usize = 16;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Key {
@@ -28,6 +29,9 @@ pub(crate) struct Part {
 impl Part {
     /// Reads `a | b | c`.
     pub(crate) fn parse(rule: &str, text: &str) -> Result<Self, &'static str> {
+        if text.split('|').nth(MAX_ALTERNATIVES).is_some() {
+            return Err("too many alternatives; keep to 16");
+        }
         let attributes = text.split('|').map(|name| Attribute::parse(name.trim()));
         Ok(Self::new(rule, attributes.collect::<Result<_, _>>()?))
     }

@@ -1,27 +1,21 @@
 //! Policies: rules that turn a request's attributes into claims on counters.
 
-#![cfg_attr(not(feature = "yaml"), allow(dead_code, reason = "only a file can state most of the language"))]
-
 pub(crate) mod attribute;
 pub(crate) mod condition;
-pub(crate) mod describe;
-pub(crate) mod explain;
 mod index;
 pub(crate) mod key;
 pub(crate) mod normalise;
-mod reach;
-pub(crate) mod reads;
-mod rule;
-pub(crate) mod shorthand;
-mod slips;
-#[cfg(feature = "http")]
-pub(crate) mod summary;
-pub(crate) mod warnings;
+pub(crate) mod rule;
+pub(crate) mod single;
+pub(crate) mod slips;
 #[cfg(feature = "yaml")]
 mod yaml;
 
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use self::attribute::View;
 use self::condition::Ranges;
@@ -40,6 +34,8 @@ pub struct Policy {
     pub(crate) rules: Vec<Rule>,
     /// Made from the rules' order and `match`, which therefore must not change.
     index: Option<Index>,
+    /// Each rule's place in `rules`, by its name.
+    places: HashMap<Arc<str>, usize>,
     pub(crate) trusted_proxies: Ranges,
     pub(crate) ipv6_prefix: u8,
     /// In lower case; may hold `*`.
@@ -59,6 +55,7 @@ impl Policy {
     pub(crate) fn of(rules: Vec<Rule>) -> Self {
         Self {
             index: Index::of(&rules),
+            places: rules.iter().map(|rule| Arc::clone(&rule.terms.name)).zip(0..).collect(),
             rules,
             trusted_proxies: Ranges::default(),
             ipv6_prefix: 64,
@@ -71,6 +68,16 @@ impl Policy {
     #[inline]
     pub fn trusts(&self, address: IpAddr) -> bool {
         !self.trusted_proxies.is_empty() && self.trusted_proxies.contains(address.to_canonical())
+    }
+
+    /// The place in the file of the rule with this name.
+    pub(crate) fn place_of(&self, rule: &str) -> Option<usize> {
+        self.places.get(rule).copied()
+    }
+
+    /// A request's key under the rule with this name, as people may see it.
+    pub(crate) fn show_key(&self, rule: &str, request: &(impl Attributes + ?Sized)) -> Option<String> {
+        Some(self.rules[self.place_of(rule)?].key.show(&View::new(request), self.ipv6_prefix))
     }
 
     /// Adds a claim for each limit that a request meets, in the order of the file. `amount` is given a

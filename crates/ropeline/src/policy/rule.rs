@@ -65,8 +65,19 @@ impl Rule {
 
     /// The rule's own quotas, then those of its overrides.
     pub(crate) fn quota_lists(&self) -> impl Iterator<Item = &[&'static Quota]> {
-        let overriding = self.overrides.iter().filter_map(|candidate| candidate.quotas.as_deref());
-        std::iter::once(self.quotas.as_slice()).chain(overriding)
+        self.quotas_by_override().map(|(_, quotas)| quotas)
+    }
+
+    /// The same, each with the index of its override.
+    pub(crate) fn quotas_by_override(&self) -> impl Iterator<Item = (Option<usize>, &[&'static Quota])> {
+        let overrides = self.overrides.iter().enumerate();
+        let overriding = overrides.filter_map(|(index, with)| Some((Some(index), with.quotas.as_deref()?)));
+        std::iter::once((None, self.quotas.as_slice())).chain(overriding)
+    }
+
+    /// The index of the override whose quotas a request gets.
+    pub(crate) fn override_for(&self, view: &View<'_, impl Attributes + ?Sized>) -> Option<usize> {
+        self.overridden(view, |with| with.quotas.as_ref()).map(|(index, _)| index)
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn in_condition(kind: Kind, text: &str) -> Option<&'static str> {
 }
 
 /// The built-in attribute that a name differs from only by letter case, or by a plural prefix.
-pub(super) fn meant_name(attribute: &Attribute) -> Option<String> {
+pub(crate) fn meant_name(attribute: &Attribute) -> Option<String> {
     let meant = match attribute.name.split_once('.') {
         Some((prefix, rest)) => format!("{}.{rest}", prefix.to_ascii_lowercase().trim_end_matches('s')),
         None => attribute.name.to_ascii_lowercase(),

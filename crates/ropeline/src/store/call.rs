@@ -6,12 +6,19 @@ use smallvec::SmallVec;
 
 use crate::algorithm::Snapshot;
 use crate::limit::Limit;
-use crate::quota::Quota;
+use crate::quota::{OnStoreError, Quota};
 
-/// Requests that meet up to this many limits are decided without allocating.
-pub(crate) const USUAL_CLAIMS: usize = 8;
+/// Something for each limit of a request. Up to eight are decided without allocating.
+pub(crate) type Few<T> = SmallVec<[T; 8]>;
 
-pub(crate) type Claims = SmallVec<[Claim; USUAL_CLAIMS]>;
+/// A rule's claims on one key stand together, and only they share that key.
+pub(crate) type Claims = Few<Claim>;
+
+/// Splits claims into those of each rule and key.
+#[inline]
+pub(crate) fn by_rule(claims: &[Claim]) -> impl Iterator<Item = &[Claim]> {
+    claims.chunk_by(|one, next| one.key == next.key)
+}
 
 /// Names a counter, alike on every node, without revealing its key. It displays as 32 hex digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,10 +56,14 @@ impl Claim {
     pub(crate) fn cost(&self) -> u64 {
         self.amount.max(0) as u64
     }
+
+    /// Whether the request is refused if the store fails.
+    pub(crate) fn fails_closed(&self) -> bool {
+        self.quota.rule.on_store_error == OnStoreError::Deny && !self.quota.rule.shadow
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis needs the last four"))]
 pub(crate) enum Action {
     /// Charge every claim or none.
     Check,
@@ -61,7 +72,6 @@ pub(crate) enum Action {
     /// Charge or refund, whatever the usage.
     Adjust { at_ms: Option<u64> },
     /// Forget all usage.
-    #[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only the admin listener resets"))]
     Reset,
     /// `Check`, for part of a request that is already refused: only `count_denied` charges.
     Refused,
@@ -73,7 +83,6 @@ pub(crate) enum Action {
     Release { at: u64, level: u128 },
 }
 
-#[cfg(feature = "redis")]
 impl Action {
     /// Whether it asks for a verdict, and does not just correct the usage.
     pub(crate) fn is_request(self) -> bool {
@@ -88,7 +97,6 @@ pub struct Call {
     pub(crate) claims: Claims,
     pub(crate) now: u64,
     /// Whether `now` is from a manual clock, which overrules a store's own.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis has a clock of its own"))]
     pub(crate) time_is_set: bool,
 }
 
@@ -98,7 +106,6 @@ impl Call {
         &self.claims
     }
 
-    #[cfg(feature = "redis")]
     pub(crate) fn set_time(&self) -> Option<u64> {
         self.time_is_set.then_some(self.now)
     }
@@ -117,5 +124,5 @@ pub(crate) struct Reading {
 pub struct Answer {
     pub(crate) now: u64,
     /// One for each claim, in order.
-    pub(crate) readings: SmallVec<[Reading; USUAL_CLAIMS]>,
+    pub(crate) readings: Few<Reading>,
 }

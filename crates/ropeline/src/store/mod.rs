@@ -32,21 +32,23 @@
 //! # Ok::<(), ropeline::LimitError>(())
 //! ```
 
-mod call;
+pub(crate) mod call;
 mod counter;
-pub(crate) mod fallback;
+#[cfg(feature = "redis")]
+mod deadline;
+mod locks;
 pub(crate) mod memory;
 #[cfg(feature = "redis")]
 pub(crate) mod redis;
 pub(crate) mod settle;
-pub(crate) mod shared;
+
 #[cfg(feature = "redis")]
 pub(crate) mod synced;
 
 use std::any::Any;
 use std::pin::Pin;
 
-pub(crate) use call::{Action, Claims, Reading};
+pub(crate) use call::{Action, Claims, Few, Reading};
 pub use call::{Answer, Call, Claim, CounterId};
 pub use counter::Counter;
 

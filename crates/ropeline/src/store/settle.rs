@@ -49,7 +49,7 @@ pub(crate) fn settle_at(
                 0
             }
             _ if rule.count_denied => charge_regardless(claim, now, state),
-            _ if allowed && (!rule.shadow || rule_has_room(claim, claims, readings)) => cost,
+            _ if allowed && (!rule.shadow || rule_has_room(index, claims, readings)) => cost,
             _ => 0,
         };
         readings[index].after = if matches!(action, Action::DryRun | Action::Peek) {
@@ -89,8 +89,10 @@ pub(crate) fn is_allowed(claims: &[Claim], readings: &[Reading]) -> bool {
 }
 
 /// A shadow rule is all or nothing by itself, as it would be if it were enforced.
-pub(crate) fn rule_has_room(claim: &Claim, claims: &[Claim], readings: &[Reading]) -> bool {
-    claims.iter().zip(readings).all(|(other, reading)| reading.fitted || other.key != claim.key)
+pub(crate) fn rule_has_room(index: usize, claims: &[Claim], readings: &[Reading]) -> bool {
+    let is_own = |other: &usize| claims[*other].key == claims[index].key;
+    let (before, after) = ((0..index).rev().take_while(is_own), (index..claims.len()).take_while(is_own));
+    before.chain(after).all(|own| readings[own].fitted)
 }
 
 impl Default for Reading {

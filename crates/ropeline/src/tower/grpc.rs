@@ -6,6 +6,7 @@ use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use crate::clock::millis_rounded_up;
 use crate::http::Advice;
 use crate::{Decision, Outcome};
 
@@ -40,7 +41,7 @@ impl<'a> Caller<'a> {
         // A client with a retry policy waits exactly this long, and reads a negative number as "never".
         let milliseconds = decision
             .retry_after()
-            .map_or(-1, |wait| i32::try_from(wait.as_micros().div_ceil(1000)).unwrap_or(i32::MAX));
+            .map_or(-1, |wait| i32::try_from(millis_rounded_up(wait)).unwrap_or(i32::MAX));
         response.headers_mut().insert("grpc-retry-pushback-ms", milliseconds.into());
     }
 

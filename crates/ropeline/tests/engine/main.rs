@@ -10,6 +10,7 @@ mod failure;
 mod frozen;
 #[cfg(all(feature = "axum", feature = "tonic", feature = "redis"))]
 mod layer;
+mod mangled;
 mod matching;
 mod memory;
 mod policy_errors;

@@ -103,5 +103,38 @@ fn size_and_nesting_are_bounded() {
     assert_error(&format!("a0: &a0 x\n{doubling}"), 20, &["aliases"]);
     let deepening: String = (1..50).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     assert_error(&format!("a0: &a0 x\n{deepening}"), 33, &["32 levels"]);
-    assert!(Policy::from_yaml(&"#".repeat((8 << 20) + 1)).unwrap_err().to_string().contains("8 MiB"));
+}
+
+#[test]
+fn each_bound_admits_its_last_and_refuses_the_next() {
+    fn many(count: usize, separator: &str, item: impl Fn(usize) -> String) -> String {
+        (1..=count).map(item).collect::<Vec<_>>().join(separator)
+    }
+    fn rule(fields: String) -> String {
+        format!("rules: [{{ <<: {{ name: a, key: ip, limits: [] }}, {fields} }}]")
+    }
+    type OfSize = fn(usize) -> String;
+    let bounds: [(usize, &str, OfSize); 12] = [
+        (10_000, "10000", |n| {
+            format!("rules:\n{}", many(n, "\n", |i| format!("- {{name: r{i}, key: [], limits: []}}")))
+        }),
+        (16, "16", |n| rule(format!("limits: [{}]", many(n, ",", |i| format!("1/{i}s"))))),
+        (16, "16", |n| rule(format!("key: [{}]", many(n, ",", |i| format!("a{i}"))))),
+        (16, "16", |n| rule(format!("key: {}", many(n, "|", |i| format!("a{i}"))))),
+        (128, "128", |n| rule(format!("match: {{ {} }}", many(n, ",", |i| format!("a{i}: b"))))),
+        (128, "128", |n| rule(format!("name: {}", "n".repeat(n)))),
+        (1_000, "1000", |n| {
+            rule(format!("match: {{ a: [{}] }}", many(n, ",", |i| format!("{{ regex: a{i} }}"))))
+        }),
+        (32 << 10, "32 KiB", |n| rule(format!("match: {{ a: {{ regex: '(?x)a{}' }} }}", " ".repeat(n - 5)))),
+        (28, "32 levels", |n| rule(format!("match: {{ a: {}x{} }}", "[".repeat(n), "]".repeat(n)))),
+        (60_000, "1min", |n| rule(format!("sync: {{ every: {n}ms }}"))),
+        (500_000, "commas", |n| format!("rules: [] #{}", ",".repeat(n))),
+        (8 << 20, "8 MiB", |n| format!("rules: [] #{}", " ".repeat(n - 11))),
+    ];
+    for (most, named, policy) in bounds {
+        assert_eq!(Policy::from_yaml(&policy(most)).err(), None, "{named}");
+        let error = Policy::from_yaml(&policy(most + 1)).unwrap_err().to_string();
+        assert!(error.contains(named), "{named}: {error}");
+    }
 }

@@ -222,7 +222,6 @@ fn views_count_against_the_fallbacks_memory() {
     wait_until("the memory is given back", || memory.bytes() == unused);
 }
 
-#[cfg(feature = "http")]
 #[test]
 fn an_inspection_shows_unreported_usage_and_a_reset_clears_it_with_the_view() {
     use ropeline::unstable::admin::{inspect, reset};

@@ -1,7 +1,7 @@
 //! The chart of allowed and refused requests over time.
 
 use super::chart::{Chart, Column, Scale, Share, Tick};
-use super::words::{self, DAY, HOUR, MINUTE, Moment, SECOND};
+use super::words::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::replay::report::Timeline;
 
 const MOST_TICKS: u64 = 8;
@@ -12,7 +12,7 @@ pub fn chart(timeline: &Timeline) -> Chart {
     let scale = Scale::linear(busiest);
     let columns =
         steps().enumerate().filter(|&(_, step)| step != (0, 0)).map(|(index, (allowed, denied))| {
-            let start = Moment::at(timeline.start_ms + index as u64 * timeline.step_ms);
+            let start = words::moment(timeline.start_ms + index as u64 * timeline.step_ms);
             let title =
                 format!("{start}: {} allowed, {} refused", words::number(allowed), words::number(denied));
             Column::new(title, index, timeline.allowed.len(), scale.height(denied), scale.height(allowed))
@@ -44,14 +44,13 @@ fn ticks(timeline: &Timeline) -> Vec<Tick> {
     let times =
         (0..=MOST_TICKS).map(|index| first + index * every).filter(|&time| time <= timeline.start_ms + span);
     let tick = |time| {
-        let moment = Moment::at(time);
-        let label = match every {
-            ..MINUTE => moment.second().to_owned(),
-            _ if span > 300 * DAY => moment.month(),
-            _ if time % DAY == 0 => moment.day(),
-            _ => moment.minute().to_owned(),
+        let pattern = match every {
+            ..MINUTE => "%T",
+            _ if span > 300 * DAY => "%b %Y",
+            _ if time % DAY == 0 => "%-d %b",
+            _ => "%R",
         };
-        Tick { at: Share::of(time - timeline.start_ms, span), label }
+        Tick { at: Share::of(time - timeline.start_ms, span), label: words::utc(time, pattern) }
     };
     times.map(tick).collect()
 }

@@ -49,7 +49,7 @@ pub fn read(
     while let Some(mut turn) = earliest.peek_mut() {
         let Reverse((time, index)) = *turn;
         let source = &mut sources[index];
-        summary.requests += 1;
+
         summary.late += u64::from(time < now);
         now = now.max(time);
         source.hand_over(now, &mut each)?;

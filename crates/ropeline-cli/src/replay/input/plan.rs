@@ -112,9 +112,6 @@ impl<'a> Plan<'a> {
     /// Adds what the policy looked for in vain, and mappings that had no effect.
     pub fn report(&self, summary: &mut Summary) {
         for Slot { name, role, mapped, .. } in self.slots.iter().filter(|slot| !slot.seen.get()) {
-            if *role == Role::Attribute {
-                summary.never_seen.push(name.clone());
-            }
             if let Some(fields) = mapped {
                 summary.warnings.push(format!("--map {name}: no line has `{}`", fields.join("` or `")));
             } else if *role == Role::Attribute {

@@ -13,7 +13,6 @@ use super::lines::Lines;
 use super::order::Window;
 use super::plan::Plan;
 use super::record::{Record, Request};
-use super::summary::File;
 use super::{InputArgs, Summary};
 
 /// The day numbers that a spreadsheet gives the years 2000 to 2099, if they are read as seconds.
@@ -71,7 +70,7 @@ impl<'a> Source<'a> {
                 "the times in {name} were read as seconds; if they are a spreadsheet's days, save them as dates"
             ));
         }
-        summary.files.push(File { name, format });
+        summary.files.push(name);
         Ok(Some(source))
     }
 

@@ -4,11 +4,10 @@ mod advice;
 mod table;
 
 use std::io::{self, Write};
-use std::time::{Duration, UNIX_EPOCH};
 
 use self::table::{BOLD, DIM, headings};
 use super::report::{Report, RuleReport, Timeline};
-use super::words::{count, number, share};
+use super::words::{count, number, share, utc};
 
 const TOP_CLIENTS: usize = 5;
 const CHART_COLUMNS: usize = 60;
@@ -44,10 +43,7 @@ pub fn write_notes(report: &Report, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn write_totals(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let [start, end] = [report.start_ms, report.end_ms].map(|time| {
-        let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time));
-        time.to_string().replace('T', " ").replace('Z', "")
-    });
+    let [start, end] = [report.start_ms, report.end_ms].map(|time| utc(time, "%F %T"));
     writeln!(out, "{BOLD}{}{BOLD:#} from {start} to {end} UTC", count(report.requests, "request"))?;
     writeln!(out, "{}", outcomes(report.allowed, report.delayed, report.denied, "refused"))
 }

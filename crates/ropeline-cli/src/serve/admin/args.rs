@@ -5,8 +5,8 @@ use http::uri::Authority;
 use crate::{
     UsageError,
     serve::{
-        args::{AddressOrOff, address_or_off},
         endpoint::token::fits_a_header,
+        values::{AddressOrOff, address_or_off},
     },
 };
 

@@ -5,6 +5,8 @@ mod counters;
 mod dashboard;
 mod guard;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
@@ -15,57 +17,68 @@ use ropeline::Limiter;
 
 pub use self::{args::AdminArgs, guard::Guard};
 use super::{
-    api,
-    endpoint::{body::read_json, problem::Problem},
+    endpoint::{body::read_json, done, problem::Problem},
+    observe::Observer,
+    reload::Current,
+    shutdown::Lifecycle,
+    store::Stores,
     unread,
-    worker::Shared,
 };
 
-pub async fn handle(shared: &Shared, limiter: &Limiter, request: Request<Incoming>) -> Response<Bytes> {
-    let (head, body) = request.into_parts();
-    let mut body = Fuse::new(body);
-    let mut answer = answer(shared, limiter, &head, &mut body).await.unwrap_or_else(Problem::response);
-    guard::protect(answer.headers_mut());
-    unread::dismiss(&head, body, &mut answer).await;
-    answer
+pub struct Admin {
+    pub guard: Guard,
+    pub lifecycle: Lifecycle,
+    pub observer: Arc<Observer>,
+    pub current: Arc<Current>,
+    pub stores: Stores,
 }
 
-async fn answer(
-    shared: &Shared,
-    limiter: &Limiter,
-    head: &Parts,
-    body: &mut Fuse<Incoming>,
-) -> Result<Response<Bytes>, Problem> {
-    let path = head.uri.path();
-    if let "/healthz" | "/readyz" = path {
-        only_get(head)?;
-        return if path == "/healthz" || shared.lifecycle.is_ready() {
-            Ok(api::done())
-        } else {
-            Err(Problem::Stopping)
-        };
+impl Admin {
+    pub async fn handle(&self, limiter: &Limiter, request: Request<Incoming>) -> Response<Bytes> {
+        let (head, body) = request.into_parts();
+        let mut body = Fuse::new(body);
+        let mut answer = self.answer(limiter, &head, &mut body).await.unwrap_or_else(Problem::response);
+        guard::protect(answer.headers_mut());
+        unread::dismiss(&head, body, &mut answer).await;
+        answer
     }
-    shared.admin.check_host(head)?;
-    if let Some(file) = dashboard::file(path) {
-        return only_get(head).map(|()| file);
-    }
-    // Whatever is answered above this line needs no token, and so must hold no data.
-    shared.admin.check_caller(head)?;
-    match path {
-        "/v1/status" => only_get(head).map(|()| dashboard::status(shared, limiter.policy())),
-        "/v1/inspect" => counters::inspect(limiter, &posted(head, body).await?).await,
-        "/v1/reset" => counters::reset(limiter, &posted(head, body).await?).await,
-        "/metrics" => only_get(head).map(|()| metrics(shared)),
-        _ => Err(Problem::NotFound { hint: "The dashboard is at `/`." }),
-    }
-}
 
-fn metrics(shared: &Shared) -> Response<Bytes> {
-    let mut response = Response::new(shared.observer.prometheus(shared).into());
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
-    response
+    async fn answer(
+        &self,
+        limiter: &Limiter,
+        head: &Parts,
+        body: &mut Fuse<Incoming>,
+    ) -> Result<Response<Bytes>, Problem> {
+        let path = head.uri.path();
+        if let "/healthz" | "/readyz" = path {
+            only_get(head)?;
+            return if path == "/healthz" || self.lifecycle.is_ready() {
+                Ok(done())
+            } else {
+                Err(Problem::Stopping)
+            };
+        }
+        self.guard.check_host(head)?;
+        if let Some(file) = dashboard::file(path) {
+            return only_get(head).map(|()| file);
+        }
+        // Whatever is answered above this line needs no token, and so must hold no data.
+        self.guard.check_caller(head)?;
+        match path {
+            "/v1/status" => only_get(head).map(|()| dashboard::status(self, limiter.policy())),
+            "/v1/inspect" => counters::inspect(limiter, &posted(head, body).await?).await,
+            "/v1/reset" => counters::reset(limiter, &posted(head, body).await?).await,
+            "/metrics" => only_get(head).map(|()| self.metrics()),
+            _ => Err(Problem::NotFound { hint: "The dashboard is at `/`." }),
+        }
+    }
+
+    fn metrics(&self) -> Response<Bytes> {
+        let mut response = Response::new(self.observer.prometheus(&self.current, &self.stores).into());
+        let media_type = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+        response.headers_mut().insert(CONTENT_TYPE, media_type);
+        response
+    }
 }
 
 fn only_get(head: &Parts) -> Result<(), Problem> {

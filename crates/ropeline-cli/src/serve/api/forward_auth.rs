@@ -6,23 +6,23 @@ use bytes::Bytes;
 use http::header::ORIGIN;
 use http::request::Parts;
 use http::{HeaderName, Response, StatusCode};
-use ropeline::unstable::http::{HttpRequest, add_headers, admit, refusal};
-use ropeline::{Cost, Limiter};
+use ropeline::unstable::http::{HttpRequest, add_headers, refusal};
+use ropeline::unstable::observe::Observed;
 
 use crate::serve::queue::Queue;
 
 static REAL_STATUS: HeaderName = HeaderName::from_static("x-ratelimit-status");
 
 pub async fn answer(
-    limiter: &Limiter,
+    observed: &Observed,
     queue: &Queue,
     head: &Parts,
     suffix: &str,
     peer: IpAddr,
 ) -> Response<Bytes> {
-    let policy = limiter.policy();
+    let policy = observed.policy();
     let request = HttpRequest::forward_auth(&head.method, &head.uri, suffix, &head.headers, peer, policy);
-    let decision = match admit(limiter, &request, &Cost::default()).await {
+    let decision = match observed.admit(&request).await {
         Ok(decision) => decision,
         Err(bad_request) => return bad_request.response(),
     };

@@ -13,16 +13,14 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::combinators::Fuse;
 use hyper::body::Incoming;
 use ropeline::unstable::http::{admission, json_response, refusal};
-use ropeline::unstable::observe;
+use ropeline::unstable::observe::Observed;
 use ropeline::{Error, Limiter};
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use self::calls::{AdjustCall, CheckCall};
 use self::route::Route;
 use super::endpoint::problem::Problem;
 use super::endpoint::token::{Access, Token};
-use super::endpoint::{body, origin};
+use super::endpoint::{Done, body, done, origin};
 use super::queue::Queue;
 use super::shutdown::Lifecycle;
 use super::unread;
@@ -35,16 +33,6 @@ const FROM_A_PAGE: Problem = Problem::Forbidden("A web page may not call a liste
 pub struct Api {
     token: Option<Token>,
     lifecycle: Lifecycle,
-}
-
-/// The call succeeded, and has nothing more to say.
-#[derive(Serialize, JsonSchema)]
-struct Done {
-    /// Always `ok`.
-    status: &'static str,
-    /// Present, and true, if the store failed and `on_store_error` decided.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    degraded: Option<bool>,
 }
 
 impl Api {
@@ -63,7 +51,7 @@ impl Api {
 
     pub async fn handle(
         &self,
-        limiter: &Limiter,
+        observed: &Observed,
         queue: &Queue,
         request: Request<Incoming>,
         peer: IpAddr,
@@ -71,14 +59,14 @@ impl Api {
         let (head, body) = request.into_parts();
         let mut body = Fuse::new(body);
         let mut answer =
-            self.answer(limiter, queue, &head, &mut body, peer).await.unwrap_or_else(Problem::response);
+            self.answer(observed, queue, &head, &mut body, peer).await.unwrap_or_else(Problem::response);
         unread::dismiss(&head, body, &mut answer).await;
         answer
     }
 
     async fn answer(
         &self,
-        limiter: &Limiter,
+        observed: &Observed,
         queue: &Queue,
         head: &Parts,
         body: &mut Fuse<Incoming>,
@@ -93,11 +81,13 @@ impl Api {
         }
         route.check_method(&head.method)?;
         match route {
-            Route::Check => check(limiter, &body::read_json(&head.headers, body).await?).await,
-            Route::Adjust => Box::pin(adjust(limiter, &body::read_json(&head.headers, body).await?)).await,
-            Route::Auth { suffix } => Ok(forward_auth::answer(limiter, queue, head, suffix, peer).await),
+            Route::Check => check(observed, &body::read_json(&head.headers, body).await?).await,
+            Route::Adjust => {
+                Box::pin(adjust(&observed.limiter, &body::read_json(&head.headers, body).await?)).await
+            }
+            Route::Auth { suffix } => Ok(forward_auth::answer(observed, queue, head, suffix, peer).await),
             Route::AuthNginx { suffix } => {
-                Ok(forward_auth::for_nginx(forward_auth::answer(limiter, queue, head, suffix, peer).await))
+                Ok(forward_auth::for_nginx(forward_auth::answer(observed, queue, head, suffix, peer).await))
             }
             Route::Ready if !self.lifecycle.is_ready() => Err(Problem::Stopping),
             Route::Health | Route::Ready => Ok(done()),
@@ -106,15 +96,15 @@ impl Api {
     }
 }
 
-async fn check(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Problem> {
+async fn check(observed: &Observed, json: &[u8]) -> Result<Response<Bytes>, Problem> {
     let call: CheckCall<'_> = body::parse(json)?;
     let (attributes, cost) = (call.attributes(), call.cost());
     let decision = if call.is_dry_run() {
-        Box::pin(limiter.dry_run_async(attributes, &cost)).await
+        Box::pin(observed.limiter.dry_run_async(attributes, &cost)).await
     } else {
-        observe::check(limiter, attributes, &cost).await
+        observed.check(attributes, &cost).await
     };
-    let policy = limiter.policy();
+    let policy = observed.policy();
     Ok(if decision.is_allowed() { admission(&decision, policy) } else { refusal(&decision, policy, None) })
 }
 
@@ -128,8 +118,4 @@ async fn adjust(limiter: &Limiter, json: &[u8]) -> Result<Response<Bytes>, Probl
         Err(error @ Error::OutOfRange) => Err(Problem::Invalid(format!("`amount`: {error}"))),
         Err(_) => Err(UNCONFIRMED),
     }
-}
-
-pub fn done() -> Response<Bytes> {
-    json_response(StatusCode::OK, &Done { status: "ok", degraded: None })
 }

@@ -8,9 +8,27 @@ pub mod token;
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use ropeline::unstable::http::json_response;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// A string that borrows from the body unless it holds an escape. A bare `Cow` always copies.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// The call succeeded, and has nothing more to say.
+#[derive(Serialize, JsonSchema)]
+pub struct Done {
+    /// Always `ok`.
+    pub status: &'static str,
+    /// Present, and true, if the store failed and `on_store_error` decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub degraded: Option<bool>,
+}
+
+pub fn done() -> Response<Bytes> {
+    json_response(StatusCode::OK, &Done { status: "ok", degraded: None })
+}

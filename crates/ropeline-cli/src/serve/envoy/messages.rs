@@ -22,7 +22,7 @@ pub struct RateLimitDescriptor {
     #[prost(message, repeated, tag = 1)]
     pub entries: Vec<Pair>,
     #[prost(message, optional, tag = 2)]
-    pub limit: Option<RateLimit>,
+    pub limit: Option<RateLimitOverride>,
     /// Overrides the request's, and here 0 means 0.
     #[prost(message, optional, tag = 3)]
     pub hits_addend: Option<u64>,
@@ -39,7 +39,17 @@ pub struct Pair {
     pub value: Bytes,
 }
 
-/// A status's `RateLimit`, and without the name a descriptor's `RateLimitOverride`.
+#[derive(Message)]
+pub struct RateLimitOverride {
+    #[prost(uint32, tag = 1)]
+    pub requests_per_unit: u32,
+    #[prost(enumeration = "Unit", tag = 2)]
+    pub unit: i32,
+    #[prost(message, optional, tag = 3)]
+    pub unit_multiplier: Option<u32>,
+}
+
+/// Its `unit_multiplier` is left out: an Envoy that does not know the field would state a wrong period.
 #[derive(Message)]
 pub struct RateLimit {
     #[prost(uint32, tag = 1)]

@@ -12,8 +12,8 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use humantime::format_duration;
 use hyper::body::Incoming;
-use ropeline::unstable::{descriptors::longest_delays, http::error_response, printable};
-use ropeline::{Limiter, Policy};
+use ropeline::Policy;
+use ropeline::unstable::{descriptors::longest_delays, http::error_response, observe::Observed, printable};
 use tonic::Status;
 
 pub use self::grpc::Reply;
@@ -24,7 +24,7 @@ const ENVOY_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// Answers a gRPC call. The error is the answer to anything else.
 pub async fn handle(
-    limiter: &Limiter,
+    observed: &Observed,
     queue: &Queue,
     api: &Api,
     lifecycle: &Lifecycle,
@@ -46,7 +46,7 @@ pub async fn handle(
                     ));
                 }
                 let call = grpc::read(&head, body).await?;
-                Ok(Reply::once(&rate_limit::answer(limiter, queue, &call).await?))
+                Ok(Reply::once(&rate_limit::answer(observed, queue, &call).await?))
             }
             "/grpc.health.v1.Health/Check" => health::check(&grpc::read(&head, body).await?, lifecycle),
             "/grpc.health.v1.Health/Watch" => {

@@ -1,10 +1,11 @@
-//! `ShouldRateLimit`: a call as descriptors, and the verdict as Envoy reads it.
+//! `ShouldRateLimit`: a call as descriptors, and the decisions as Envoy reads it.
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response};
+use ropeline::Attributes;
 use ropeline::unstable::descriptors::{self, Descriptor, Entry, OwnLimitError};
 use ropeline::unstable::http::{add_headers, refusal};
-use ropeline::{Attributes, Limiter};
+use ropeline::unstable::{observe::Observed, seconds_rounded_up};
 use tonic::Status;
 
 use super::messages::{
@@ -19,7 +20,7 @@ const MAX_ENTRIES: usize = 64;
 
 /// Every refusal is `OVER_LIMIT`, even when the store is at fault: on an error, Envoy would let the request go.
 pub async fn answer(
-    limiter: &Limiter,
+    observed: &Observed,
     queue: &Queue,
     call: &RateLimitRequest,
 ) -> Result<RateLimitResponse, Status> {
@@ -30,12 +31,12 @@ pub async fn answer(
     }
     let descriptors =
         call.descriptors.iter().map(|sent| descriptor(call, sent)).collect::<Result<Vec<_>, _>>()?;
-    let verdict = descriptors::decide(limiter, &descriptors).await.map_err(|error| match error {
+    let decisions = descriptors::decide(observed, &descriptors).await.map_err(|error| match error {
         OwnLimitError::Invalid(_) => Status::invalid_argument(error.to_string()),
         OwnLimitError::TooMany => Status::resource_exhausted(error.to_string()),
     })?;
 
-    let (decision, policy) = (&verdict.overall, limiter.policy());
+    let (decision, policy) = (&decisions.overall, observed.policy());
     let origin = descriptors.iter().find_map(|sent| sent.get("header.origin")?.as_ref().try_into().ok());
     let response = if decision.is_allowed() {
         let mut response = match queue.hold(decision.delay()).await {
@@ -49,7 +50,7 @@ pub async fn answer(
     };
     Ok(RateLimitResponse {
         overall_code: code(response.status().is_success()),
-        statuses: verdict.statuses.iter().map(status).collect(),
+        statuses: decisions.statuses.iter().map(status).collect(),
         response_headers_to_add: pairs(response.headers()),
         raw_body: response.into_body(),
     })
@@ -62,13 +63,17 @@ fn descriptor<'a>(
     if sent.entries.len() > MAX_ENTRIES {
         return Err(Status::invalid_argument(format!("a descriptor takes at most {MAX_ENTRIES} `entries`")));
     }
-    let no_unit = || Status::invalid_argument("a descriptor's `limit` needs a `unit`, such as MINUTE");
+    let no_period = || {
+        Status::invalid_argument(
+            "a descriptor's `limit` needs a `unit` and, with its multiplier, at most 366 days or one MONTH",
+        )
+    };
     Ok(Descriptor {
         domain: &call.domain,
         entries: &sent.entries,
         hits: sent.hits_addend.unwrap_or(call.hits_addend.max(1).into()),
         is_refund: sent.is_negative_hits,
-        limit: sent.limit.as_ref().map(|limit| rate_of(limit).ok_or_else(no_unit)).transpose()?,
+        limit: sent.limit.as_ref().map(|limit| rate_of(limit).ok_or_else(no_period)).transpose()?,
     })
 }
 
@@ -91,9 +96,7 @@ fn status(descriptors::Status { decision, rate }: &descriptors::Status) -> Descr
             name: decision.rule().unwrap_or_default().into(),
         }),
         limit_remaining: decision.remaining().map_or(0, saturate),
-        duration_until_reset: decision
-            .reset()
-            .map(|wait| Seconds { seconds: wait.as_secs() + u64::from(wait.subsec_nanos() > 0) }),
+        duration_until_reset: decision.reset().map(|wait| Seconds { seconds: seconds_rounded_up(wait) }),
         shadow_over_limit: decision.is_allowed() && decision.shadow_denied().next().is_some(),
     }
 }

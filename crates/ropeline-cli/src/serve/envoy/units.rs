@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ropeline::Rate;
 
-use super::messages::{RateLimit, Unit};
+use super::messages::{RateLimitOverride, Unit};
 
 /// A month is the calendar's, and has no one length.
 const LENGTHS: [(Unit, Duration); 6] = [
@@ -16,13 +16,14 @@ const LENGTHS: [(Unit, Duration); 6] = [
     (Unit::Year, Duration::from_hours(365 * 24)),
 ];
 
-/// `None` if the limit names no unit.
-pub fn rate_of(limit: &RateLimit) -> Option<Rate> {
+/// `None` if the limit names no unit, or its period is not one that a rate can have.
+pub fn rate_of(limit: &RateLimitOverride) -> Option<Rate> {
+    let (count, multiple) = (limit.requests_per_unit, limit.unit_multiplier.unwrap_or(1));
     match limit.unit() {
-        Unit::Month => format!("{}/month", limit.requests_per_unit).parse().ok(),
+        Unit::Month => format!("{count}/{multiple}month").parse().ok(),
         named => {
             let (_, length) = LENGTHS.into_iter().find(|(unit, _)| *unit == named)?;
-            Rate::new(limit.requests_per_unit.into(), length).ok()
+            Rate::new(count.into(), length.checked_mul(multiple)?).ok()
         }
     }
 }

@@ -12,7 +12,7 @@ use http::{
 };
 use ropeline::{Policy, unstable::reads_header};
 
-use super::Upstream;
+use super::upstream::Upstream;
 use crate::serve::client::Client;
 
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");

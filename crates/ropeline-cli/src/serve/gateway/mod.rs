@@ -1,5 +1,6 @@
 //! The reverse proxy: decide, hold for the delay, forward.
 
+mod args;
 mod failure;
 mod headers;
 mod pool;
@@ -15,11 +16,14 @@ use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, Version, header::ORIGIN};
 use hyper::body::{Body, Incoming};
 use ropeline::{
-    Cost, Decision, Limiter, Policy,
-    unstable::http::{HttpRequest, add_headers, admit, error_response, refusal},
+    Decision, Policy,
+    unstable::{
+        http::{HttpRequest, add_headers, error_response, refusal},
+        observe::Observed,
+    },
 };
 
-pub use self::upstream::Upstream;
+pub use self::{args::UpstreamArgs, upstream::Upstream};
 use self::{
     failure::Failure,
     pool::{Lease, Pool},
@@ -46,13 +50,13 @@ impl Gateway {
     /// Returns the upstream's answer or, as the error, the gateway's own.
     pub async fn handle(
         &self,
-        limiter: &Limiter,
+        observed: &Observed,
         queue: &Queue,
         request: Request<Incoming>,
         client: &Client,
     ) -> Result<Response<Download>, Response<Bytes>> {
-        let policy = limiter.policy();
-        let decision = match decide(limiter, &request, client).await {
+        let policy = observed.policy();
+        let decision = match decide(observed, &request, client).await {
             Ok(decision) => decision,
             Err(mut refusal) => {
                 let (head, body) = request.into_parts();
@@ -119,17 +123,17 @@ fn inbound(
 
 /// Returns the decision that admits a request or, as the error, its refusal.
 async fn decide(
-    limiter: &Limiter,
+    observed: &Observed,
     request: &Request<Incoming>,
     client: &Client,
 ) -> Result<Decision, Response<Bytes>> {
     if let Some(refusal) = unsupported(request) {
         return Err(refusal);
     }
-    let (policy, headers) = (limiter.policy(), request.headers());
+    let (policy, headers) = (observed.policy(), request.headers());
     let attributes =
         HttpRequest::new(request.method(), request.uri(), headers, Some(client.address()), policy);
-    let decision = admit(limiter, &attributes, &Cost::default()).await.map_err(|bad| bad.response())?;
+    let decision = observed.admit(&attributes).await.map_err(|bad| bad.response())?;
     if decision.is_allowed() { Ok(decision) } else { Err(refusal(&decision, policy, headers.get(ORIGIN))) }
 }
 

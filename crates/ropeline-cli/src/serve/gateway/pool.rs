@@ -8,6 +8,7 @@ use tokio::{
 };
 
 use super::sender::{Multiplexed, Sender, Versions};
+use crate::serve::body::Guard;
 
 /// How long an unused connection stays open.
 pub const KEEP_IDLE: Duration = Duration::from_secs(30);
@@ -106,6 +107,8 @@ pub struct Lease {
     pool: Rc<Pool>,
     link: Option<Link>,
 }
+
+impl Guard for Lease {}
 
 impl Drop for Lease {
     fn drop(&mut self) {

@@ -16,12 +16,9 @@ use tokio::{
 
 use super::upload::Upload;
 use crate::serve::{
-    connection::{HTTP2_STREAM_WINDOW, HTTP2_STREAMS},
+    http2::{STREAMS, client},
     short_writes::ShortWrites,
-    worker::ThisThread,
 };
-
-const LARGEST_HTTP2_HEAD: u32 = 256 << 10;
 
 /// The versions of HTTP that a request can travel over.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,18 +44,12 @@ impl Sender {
             spawn_local(connection.with_upgrades());
             return Ok(Self::Http1(sender));
         }
-        // Every stream can fill its window at once, so that a slow client holds up nobody else.
-        let (sender, mut connection) = http2::Builder::new(ThisThread)
-            .initial_stream_window_size(HTTP2_STREAM_WINDOW)
-            .initial_connection_window_size(HTTP2_STREAM_WINDOW * HTTP2_STREAMS)
-            .max_header_list_size(LARGEST_HTTP2_HEAD)
-            .handshake(TokioIo::new(stream))
-            .await?;
-        let most_streams = Rc::new(Cell::new(HTTP2_STREAMS as usize));
+        let (sender, mut connection) = client().handshake(TokioIo::new(stream)).await?;
+        let most_streams = Rc::new(Cell::new(STREAMS as usize));
         let published = Rc::downgrade(&most_streams);
         spawn_local(poll_fn(move |cx| {
             if let Some(most_streams) = published.upgrade() {
-                most_streams.set(connection.current_max_send_streams().min(HTTP2_STREAMS as usize));
+                most_streams.set(connection.current_max_send_streams().min(STREAMS as usize));
             }
             Pin::new(&mut connection).poll(cx)
         }));

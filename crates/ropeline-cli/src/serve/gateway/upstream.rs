@@ -1,7 +1,7 @@
 //! Where the upstream is, and how to open a connection to it.
 
 use std::{
-    fmt,
+    fmt, fs,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     path::Path,
     sync::Arc,
@@ -14,24 +14,19 @@ use http::{
     header::HOST,
     uri::{Authority, PathAndQuery, Scheme},
 };
+use ropeline::unstable::tls_client;
 use tokio::net::TcpStream;
 use tokio_rustls::{
     TlsConnector,
-    rustls::{
-        ClientConfig, RootCertStore,
-        crypto::ring,
-        pki_types::{CertificateDer, ServerName, pem::PemObject},
-    },
+    rustls::{ClientConfig, pki_types::ServerName},
 };
 
 use super::{
+    args::{HostHeader, UpstreamArgs},
     sender::{Sender, Versions},
     upload::Upload,
 };
-use crate::{
-    UsageError,
-    serve::args::{HostHeader, UpstreamArgs},
-};
+use crate::UsageError;
 
 pub struct Upstream {
     scheme: Scheme,
@@ -72,7 +67,7 @@ impl Upstream {
         let (transport, usual_host) = if *scheme == Scheme::HTTPS {
             anyhow::ensure!(!args.h2c, "--upstream-h2c is for http; https agrees on HTTP/2 by itself");
             let name = ServerName::try_from(bare_host(authority).to_owned()).ok().context(EXPECTED)?;
-            (Transport::Tls { name, config: Arc::new(tls_config(args.ca.as_deref())?) }, HostHeader::Upstream)
+            (Transport::Tls { name, config: tls_config(args.ca.as_deref())? }, HostHeader::Upstream)
         } else {
             anyhow::ensure!(args.ca.is_none(), "--upstream-ca needs an --upstream that starts with https://");
             (Transport::Plain { http2: args.h2c }, HostHeader::Client)
@@ -179,29 +174,9 @@ fn bare_host(authority: &Authority) -> &str {
     authority.host().trim_matches(['[', ']'])
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-fn tls_config(extra_roots: Option<&Path>) -> anyhow::Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    if let Some(file) = extra_roots {
-        add_roots(&mut roots, file)
-            .with_context(|| format!("cannot use --upstream-ca {}", file.display()))?;
-    }
-    anyhow::ensure!(
-        !roots.is_empty(),
-        "this system has no root certificates: install them, or pass --upstream-ca"
-    );
-    Ok(ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth())
-}
-
-fn add_roots(roots: &mut RootCertStore, file: &Path) -> anyhow::Result<()> {
-    let before = roots.len();
-    for certificate in CertificateDer::pem_file_iter(file)? {
-        roots.add(certificate?)?;
-    }
-    anyhow::ensure!(roots.len() > before, "it holds no PEM certificate");
-    Ok(())
+fn tls_config(ca: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
+    let pem = ca
+        .map(|file| fs::read(file).with_context(|| format!("cannot read --upstream-ca {}", file.display())));
+    let config = tls_client(pem.transpose()?.as_deref()).map_err(anyhow::Error::from_boxed);
+    config.context("cannot set up TLS for the upstream (see --upstream-ca)")
 }

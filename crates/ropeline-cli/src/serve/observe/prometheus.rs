@@ -15,18 +15,21 @@ use super::{
     histogram::Histogram,
     tally::{Rule, RuleCounts, Tally},
 };
-use crate::serve::{reload::ReloadStatus, worker::Shared};
+use crate::serve::{
+    reload::{Current, ReloadStatus},
+    store::Stores,
+};
 
 impl Observer {
-    pub fn prometheus(&self, shared: &Shared) -> String {
+    pub fn prometheus(&self, current: &Current, stores: &Stores) -> String {
         let total = self.total();
         let mut registry = Registry::default();
         registry.register_collector(Box::new(Scrape {
-            rules: total.rules(shared.current.limiter().policy()),
+            rules: total.rules(current.limiter().policy()),
             total,
-            memory: shared.stores.memory.clone(),
-            redis: shared.stores.redis.clone(),
-            reloads: shared.current.status(),
+            memory: stores.memory.clone(),
+            redis: stores.redis.clone(),
+            reloads: current.status(),
             lost_log_lines: self.lost_log_lines.dropped_lines() as u64,
         }));
         let mut text = String::new();

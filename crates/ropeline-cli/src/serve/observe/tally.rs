@@ -1,10 +1,12 @@
 //! The counts of one thread, or the sum of all.
 
+use foldhash::HashMap;
 use ropeline::{
     Decision, Outcome, Policy,
     unstable::{
         descriptors::OWN_LIMIT_RULE,
-        observe::{self, Event, Part},
+        observe::{Event, Part},
+        rule_names,
     },
 };
 
@@ -18,10 +20,11 @@ pub struct Tally {
     pub decision_time: Histogram,
     pub store_time: Histogram,
     pub delay: Histogram,
-    /// By name, as counters go, so that the counts outlive a reload.
-    rules: Vec<(&'static str, RuleCounts)>,
-    /// The index in `rules`, by [`Part::rule_number`].
-    places: Vec<Option<usize>>,
+    rules: Vec<RuleCounts>,
+    /// The index in `rules`. It goes by name, as counters do, so that the counts outlive a reload.
+    by_name: HashMap<&'static str, usize>,
+    /// The same by [`Part::rule_number`], which is quicker.
+    by_number: Vec<Option<usize>>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -53,7 +56,8 @@ impl Default for Tally {
             store_time: Histogram::new(LATENCY),
             delay: Histogram::new(DELAY),
             rules: Vec::new(),
-            places: Vec::new(),
+            by_name: HashMap::default(),
+            by_number: Vec::new(),
         }
     }
 }
@@ -74,9 +78,9 @@ impl Tally {
     }
 
     pub fn count_part(&mut self, part: &Part, decision: &Decision) {
-        let known = self.places.get(part.rule_number()).copied().flatten();
+        let known = self.by_number.get(part.rule_number()).copied().flatten();
         let place = known.unwrap_or_else(|| self.meet(part));
-        let counts = &mut self.rules[place].1;
+        let counts = &mut self.rules[place];
         counts.degraded += u64::from(decision.is_degraded());
         match part.outcome {
             // Another rule refused the request, so this one neither passed nor stopped it.
@@ -93,9 +97,9 @@ impl Tally {
         self.decision_time.add(&other.decision_time);
         self.store_time.add(&other.store_time);
         self.delay.add(&other.delay);
-        for (name, more) in &other.rules {
-            let place = self.place_of(name);
-            let counts = &mut self.rules[place].1;
+        for (name, &theirs) in &other.by_name {
+            let (place, more) = (self.place_of(name), other.rules[theirs]);
+            let counts = &mut self.rules[place];
             counts.decisions.add(more.decisions);
             counts.shadow_refusals += more.shadow_refusals;
             counts.degraded += more.degraded;
@@ -104,8 +108,8 @@ impl Tally {
 
     /// Every rule of the policy, met or not, and the one for Envoy's own limits once it has been met.
     pub fn rules(&self, policy: &Policy) -> Vec<Rule> {
-        let counts = |name: &str| self.rules.iter().find(|rule| rule.0 == name).map(|rule| rule.1);
-        let mut rules: Vec<_> = observe::rules(policy).collect();
+        let counts = |name: &str| self.by_name.get(name).map(|&place| self.rules[place]);
+        let mut rules: Vec<_> = rule_names(policy).collect();
         if counts(OWN_LIMIT_RULE).is_some() && rules.iter().all(|&(name, _)| name != OWN_LIMIT_RULE) {
             rules.push((OWN_LIMIT_RULE, false));
         }
@@ -120,14 +124,14 @@ impl Tally {
     #[cold]
     fn meet(&mut self, part: &Part) -> usize {
         let (number, place) = (part.rule_number(), self.place_of(part.rule()));
-        self.places.resize(self.places.len().max(number + 1), None);
-        self.places[number] = Some(place);
+        self.by_number.resize(self.by_number.len().max(number + 1), None);
+        self.by_number[number] = Some(place);
         place
     }
 
     fn place_of(&mut self, name: &'static str) -> usize {
-        self.rules.iter().position(|rule| rule.0 == name).unwrap_or_else(|| {
-            self.rules.push((name, RuleCounts::default()));
+        *self.by_name.entry(name).or_insert_with(|| {
+            self.rules.push(RuleCounts::default());
             self.rules.len() - 1
         })
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ropeline::{
     Limiter, Policy,
-    unstable::{now_ms, printable, replay::rules},
+    unstable::{now_ms, observe::Observed, printable, rule_names},
 };
 use serde::Serialize;
 use tokio::sync::watch;
@@ -14,7 +14,7 @@ use tokio::sync::watch;
 pub use self::watcher::{Reaction, Reading, Watched, keep_watch};
 
 pub struct Current {
-    limiter: watch::Sender<Limiter>,
+    observed: watch::Sender<Observed>,
     status: watch::Sender<ReloadStatus>,
 }
 
@@ -31,19 +31,19 @@ pub struct ReloadStatus {
 }
 
 impl Current {
-    pub fn new(limiter: Limiter, file: Option<&Path>) -> Self {
+    pub fn new(observed: Observed, file: Option<&Path>) -> Self {
         let source = file.map(|file| file.display().to_string());
         let status = ReloadStatus { source, loaded_at_ms: now_ms(), succeeded: 0, failed: 0, error: None };
-        Self { limiter: watch::Sender::new(limiter), status: watch::Sender::new(status) }
+        Self { observed: watch::Sender::new(observed), status: watch::Sender::new(status) }
     }
 
     /// This takes a lock that all threads share, so workers [`follow`](Self::follow) instead.
     pub fn limiter(&self) -> Limiter {
-        self.limiter.borrow().clone()
+        self.observed.borrow().limiter.clone()
     }
 
-    pub fn follow(&self) -> watch::Receiver<Limiter> {
-        self.limiter.subscribe()
+    pub fn follow(&self) -> watch::Receiver<Observed> {
+        self.observed.subscribe()
     }
 
     pub fn status(&self) -> ReloadStatus {
@@ -59,7 +59,7 @@ impl Current {
                 let old = self.limiter();
                 warn_about(&policy);
                 warn_of_removed_rules(old.policy(), &policy);
-                self.limiter.send_replace(old.with_policy(policy));
+                self.observed.send_modify(|observed| observed.limiter = old.with_policy(policy));
                 self.status.send_modify(|status| {
                     (status.loaded_at_ms, status.error) = (now_ms(), None);
                     status.succeeded += 1;
@@ -79,8 +79,8 @@ impl Current {
 
 /// A file that was cut short between two rules is valid, and this is the only sign of it.
 fn warn_of_removed_rules(old: &Policy, new: &Policy) {
-    let kept: foldhash::HashSet<_> = rules(new).into_iter().map(|rule| rule.name).collect();
-    for rule in rules(old).iter().filter(|rule| !kept.contains(&rule.name)) {
-        tracing::warn!("rule `{}` is no longer in the policy", printable(&rule.name));
+    let kept: foldhash::HashSet<_> = rule_names(new).map(|(name, _)| name).collect();
+    for (name, _) in rule_names(old).filter(|(name, _)| !kept.contains(name)) {
+        tracing::warn!("rule `{}` is no longer in the policy", printable(name));
     }
 }

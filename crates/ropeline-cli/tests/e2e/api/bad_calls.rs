@@ -92,3 +92,21 @@ async fn unknown_paths_and_wrong_methods_are_told_apart() {
         assert_eq!(answer.header("allow"), Some(allow));
     }
 }
+
+#[tokio::test]
+async fn a_damaged_call_is_decided_or_told_what_is_wrong() {
+    let server = Server::start(&["--limit", "5/min", "--key", "user | ip"]);
+    let mut client = crate::support::Client::http1(server.api()).await;
+    for (path, good) in [
+        ("/v1/check", r#"{"attributes":{"user":"\u00e9","ip":7},"cost":{"requests":1.0},"dry_run":false}"#),
+        ("/v1/adjust", r#"{"attributes":{"user":"a"},"amount":-300,"at_ms":1767268855000}"#),
+    ] {
+        for body in testbed::mangled(&[good], 1_500) {
+            let answer =
+                client.send(request("POST", path, &[("content-type", "application/json")], full(body))).await;
+            if ![200, 429].contains(&answer.status) {
+                answer.assert_error(400, "invalid_request");
+            }
+        }
+    }
+}

@@ -28,7 +28,7 @@ pub struct Descriptor {
     #[prost(message, repeated, tag = 1)]
     pub entries: Vec<Entry>,
     #[prost(message, optional, tag = 2)]
-    limit: Option<Limit>,
+    limit: Option<Override>,
     #[prost(message, optional, tag = 3)]
     hits: Option<u64>,
     #[prost(bool, tag = 4)]
@@ -44,6 +44,16 @@ pub struct Entry {
 }
 
 #[derive(Clone, Message)]
+pub struct Override {
+    #[prost(uint32, tag = 1)]
+    count: u32,
+    #[prost(int32, tag = 2)]
+    unit: i32,
+    #[prost(message, optional, tag = 3)]
+    multiplier: Option<u32>,
+}
+
+#[derive(Message)]
 pub struct Limit {
     #[prost(uint32, tag = 1)]
     count: u32,
@@ -97,7 +107,11 @@ impl Descriptor {
     }
 
     pub fn limited_to(self, count: u32, unit: i32) -> Self {
-        Self { limit: Some(Limit { count, unit, name: String::new() }), ..self }
+        Self { limit: Some(Override { count, unit, multiplier: None }), ..self }
+    }
+
+    pub fn with_multiplier(self, multiplier: u32) -> Self {
+        Self { limit: self.limit.map(|limit| Override { multiplier: Some(multiplier), ..limit }), ..self }
     }
 }
 

@@ -109,6 +109,8 @@ async fn a_descriptor_brings_its_own_limit(caller: &mut Caller) {
     let both = [of("ruleless=h").limited_to(3, HOUR), of("ruleless=h").limited_to(9, DAY)];
     assert_eq!(caller.ask(both).await.figures(), [(OK, 2), (OK, 8)]);
     assert_eq!(caller.ask([of("user=g").limited_to(0, DAY)]).await.code, OVER);
+    let long = caller.ask([of("ruleless=i").limited_to(1, DAY).with_multiplier(200)]).await;
+    assert_eq!(long.statuses[0].reset_seconds, Some(200 * 86_400));
     for unit in 1..=7 {
         assert_eq!(caller.ask([of("account=h").limited_to(8, unit)]).await.limit(0), Some(("plan", 8, unit)));
     }

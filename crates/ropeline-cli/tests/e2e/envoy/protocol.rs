@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use prost::Message;
 
 use super::caller::{Caller, DAY, GRPC, OK, SHOULD_RATE_LIMIT, call, framed, grpc_status, of};
 use crate::support::{full, get, patiently, request};
@@ -53,6 +54,8 @@ async fn a_bad_call_is_told_why_and_charges_nothing() {
         (with(of(&"a=b ".repeat(65))), "3", "64%20%60entries"),
         (with(of("user=b").limited_to(5, 0)), "3", "unit"),
         (with(of("user=b").limited_to(5, 99)), "3", "unit"),
+        (with(of("user=b").limited_to(5, DAY).with_multiplier(367)), "3", "366"),
+        (with(of("user=b").limited_to(5, DAY).with_multiplier(0)), "3", "multiplier"),
         (vec![0, 0, 0x10, 0, 1], "11", "1048576"),
         (vec![0, 0, 0, 0, 1, 0xff], "3", "decode"),
         (Vec::new(), "3", "one%20message"),
@@ -71,6 +74,7 @@ async fn a_bad_call_is_told_why_and_charges_nothing() {
     let large = of(&format!("user=a note={}", "x".repeat(1_000_000)));
     assert_eq!(caller.ask([large]).await.figures(), [(OK, 4)]);
     assert_eq!(caller.ask([]).await.code, OK);
+    assert_eq!(caller.ask(vec![of(&"a=b ".repeat(64)); 64]).await.statuses.len(), 64);
 }
 
 #[tokio::test]
@@ -83,4 +87,15 @@ async fn a_process_keeps_ten_thousand_own_limits() {
     let answer = caller.post(SHOULD_RATE_LIMIT, &[], framed(&call([limited(10_001)]))).await;
     assert_eq!(grpc_status(&answer), "8", "{answer:?}");
     assert_eq!(caller.ask([limited(10_000)]).await.figures(), [(OK, 10_000)]);
+}
+
+#[tokio::test]
+async fn a_damaged_call_is_decided_or_told_what_is_wrong() {
+    let mut caller = Caller::start(POLICY, &[]).await;
+    let good = call([of("user=a").limited_to(5, DAY).with_multiplier(2), of("ip=::1 user=b").refunding(3)]);
+    for message in testbed::mangled(&[good.encode_to_vec()], 1_500) {
+        let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+        let answer = caller.post(SHOULD_RATE_LIMIT, &[], body).await;
+        assert!(["0", "3"].contains(&grpc_status(&answer)), "{message:?}: {answer:?}");
+    }
 }

@@ -1,6 +1,7 @@
 //! How `replay` reads logs, seen through its decisions and its summary.
 
 mod attributes;
+mod mangled;
 mod order;
 mod times;
 mod untidy;

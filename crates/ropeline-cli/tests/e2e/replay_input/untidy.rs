@@ -42,6 +42,7 @@ fn a_broken_line_is_skipped_by_number_and_shows_no_secret() {
         ("time,ip", "1,a", format!("1,\"{secret}")),
         ("time,ip", "1,a", format!("1,a,{secret}")),
         ("time,ip", "1,a", ",x".repeat(10_000)),
+        ("time,ip", "1,a", "x\",\"".into()),
     ] {
         let replay = replay([first, good, &broken, good, good].join("\n"));
         let summary = replay.summary();
@@ -60,8 +61,8 @@ fn a_file_with_nothing_readable_is_an_error_that_names_the_cause() {
         (b"when,ip\n1,a\n", "--map time=COLUMN"),
         (b"{\"when\":1}\n", "--map time=FIELD"),
         (b"[{\"time\":1}]", "JSON array"),
-        (b"\xff\xfet\0i\0m\0e\0", "UTF-16"),
-        (b"\x28\xb5\x2f\xfd\x04\0\0", "not text"),
+        (b"\xff\xfet\0i\0m\0e\0", "not UTF-8"),
+        (b"\x28\xb5\x2f\xfd\x04\0\0", "other than gzip"),
         (&packed[..packed.len() - 9], "cannot read 0.log"),
     ] {
         replay(log).fails(1, cause);

@@ -2,7 +2,8 @@ use http::{Method, Uri};
 use pollster::block_on;
 
 use super::{Lines, header_map, limiter};
-use crate::http::{BadRequest, HttpRequest, admit};
+use crate::http::{BadRequest, HttpRequest, checked_claims};
+use crate::store::Action;
 use crate::{Attributes, Cost, Decision, Limiter, Policy};
 
 const STRANGER: &str = "203.0.113.9";
@@ -34,7 +35,9 @@ fn forwarded(suffix: &str, lines: Lines<'_>) -> [String; 5] {
 fn send(limiter: &Limiter, uri: &str, lines: Lines<'_>) -> Result<Decision, BadRequest> {
     let (uri, headers) = (uri.parse().unwrap(), header_map(lines));
     let request = HttpRequest::new(&Method::GET, &uri, &headers, STRANGER.parse().ok(), limiter.policy());
-    block_on(admit(limiter, &request, &Cost::default()))
+    Ok(block_on(
+        limiter.decide(Action::Check, checked_claims(limiter, &request, &request, &Cost::default())?),
+    ))
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::node::{Node, Value};
-use crate::error::{PolicyError, quoted};
+use crate::error::PolicyError;
+use crate::text::quoted;
 
 pub(super) type Parsed<T> = Result<T, PolicyError>;
 

@@ -15,6 +15,8 @@ use super::{HeaderStyles, Policy};
 use crate::error::PolicyError;
 
 const MAX_POLICY_BYTES: usize = 8 << 20;
+/// The parser reads all that stands in brackets before it reports any of it, at 400 bytes an item.
+const MAX_COMMAS: usize = 500_000;
 
 impl Policy {
     /// Reads a policy from YAML.
@@ -37,6 +39,11 @@ impl Policy {
     /// ```
     pub fn from_yaml(source: &str) -> Result<Self, PolicyError> {
         check_size(source.len())?;
+        if memchr::memchr_iter(b',', source.as_bytes()).nth(MAX_COMMAS).is_some() {
+            return Err(PolicyError::new(format!(
+                "a policy has at most {MAX_COMMAS} commas; use fewer values"
+            )));
+        }
         let root = node::parse(source.trim_start_matches('\u{feff}'))?;
         policy(&root.ok_or_else(|| PolicyError::new("the policy is empty; it needs a `rules:` list"))?)
     }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError};
 
-use crate::error::{PolicyError, quoted};
-use crate::text::masked;
+use crate::error::PolicyError;
+use crate::text::{masked, quoted};
 
 const MAX_DEPTH: usize = 32;
 /// Counts each use of an alias in full, so that a few lines cannot expand without bound.
@@ -91,6 +91,7 @@ pub(super) fn parse(source: &str) -> Result<Option<Node>, PolicyError> {
             Event::SequenceStart(..) | Event::MappingStart(..) => return Err(too_deep(line)),
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(closed) = open.pop() else { continue };
+                weight += NODE_BYTES;
                 (closed.anchor, collection(closed, event == Event::MappingEnd)?)
             }
             Event::Scalar(text, style, anchor, _) => {

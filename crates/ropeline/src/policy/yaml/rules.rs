@@ -1,13 +1,13 @@
 //! Reading the `rules` list.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
 
 use super::fields::{Fields, Parsed, choice, number, parse, switch, text};
 use super::node::{Node, Value};
 use crate::cost::REQUESTS;
-use crate::error::quoted;
 use crate::limit::Limit;
 use crate::policy::attribute::{Attribute, Kind};
 use crate::policy::condition::{Condition, Match};
@@ -15,12 +15,16 @@ use crate::policy::key::{Key, Part};
 use crate::policy::rule::{Override, Rule, add_limit};
 use crate::quota::{Drift, OnStoreError, Quota, SyncTerms, Terms};
 use crate::rate::{MAX_AMOUNT, MILLISECOND, Period, SECOND};
+use crate::text::quoted;
 
 const MAX_RULES: usize = 10_000;
 const MAX_LIMITS_IN_A_LIST: usize = 16;
 const MAX_KEY_PARTS: usize = 16;
+const MAX_CONDITIONS: usize = 128;
 const MAX_NAME_BYTES: usize = 128;
 const MAX_REGEXES: usize = 1_000;
+/// A `\w` takes 6 KB while it is parsed, before the next limit is looked at.
+const MAX_REGEX_BYTES: usize = 32 << 10;
 const MAX_COMPILED_REGEX_BYTES: usize = 1 << 20;
 
 const RULE_FIELDS: [&str; 11] = [
@@ -47,7 +51,7 @@ pub(super) fn read(list: &Node) -> Parsed<Vec<Rule>> {
 #[derive(Default)]
 struct Reader<'a> {
     names: HashSet<&'a str>,
-    regexes: HashMap<&'a str, Regex>,
+    regexes: HashMap<&'a str, Arc<Regex>>,
 }
 
 impl<'a> Reader<'a> {
@@ -105,6 +109,9 @@ impl<'a> Reader<'a> {
         let Value::Map(entries) = &node.value else {
             return Err(node.error("`match` maps attributes to conditions; write it like `{ path: /api/* }`"));
         };
+        if let Some((extra, _)) = entries.get(MAX_CONDITIONS) {
+            return Err(extra.error(format!("too many attributes in this `match`; keep to {MAX_CONDITIONS}")));
+        }
         let read = |(name, value): &'a (Node, Node)| {
             let mut attribute = Attribute::parse(text(name)?).map_err(|advice| name.error(advice))?;
             attribute.in_key = key.attributes().any(|keyed| keyed.name == attribute.name);
@@ -140,7 +147,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn regex(&mut self, node: &'a Node) -> Parsed<Regex> {
+    fn regex(&mut self, node: &'a Node) -> Parsed<Arc<Regex>> {
         let pattern = text(node)?;
         if let Some(known) = self.regexes.get(pattern) {
             return Ok(known.clone());
@@ -150,13 +157,16 @@ impl<'a> Reader<'a> {
                 node.error(format!("a policy has at most {MAX_REGEXES} regexes; use lists and `*` patterns"))
             );
         }
+        if pattern.len() > MAX_REGEX_BYTES {
+            return Err(node.error("a regex is at most 32 KiB; split it into a list of several"));
+        }
         let regex =
             RegexBuilder::new(pattern).size_limit(MAX_COMPILED_REGEX_BYTES).build().map_err(|error| {
                 let cause = error.to_string();
                 let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
                 node.error(format!("not a usable regex ({cause}); correct it, or use a `*` pattern"))
             })?;
-        Ok(self.regexes.entry(pattern).or_insert(regex).clone())
+        Ok(self.regexes.entry(pattern).or_insert(regex.into()).clone())
     }
 }
 

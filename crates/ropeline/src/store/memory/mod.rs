@@ -1,7 +1,6 @@
 //! The in-process store: counters in many small tables, each behind its own lock.
 
 mod in_place;
-#[cfg(feature = "redis")]
 mod lend;
 mod pages;
 mod reclaim;
@@ -14,14 +13,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use self::reclaim::SWEEPS_PER_DECISION;
 use self::shard::Shard;
 use self::table::Fingerprint;
-use super::call::USUAL_CLAIMS;
+use super::locks::{Held, Padded};
 use super::settle::settle;
-use super::{Action, Answer, Call, Claim, Reading, Reply, Store};
+use super::{Action, Answer, Call, Claim, Few, Reading, Reply, Store};
 use crate::digest::Digester;
 
 const DEFAULT_MAX_MEMORY: usize = 256 << 20;
@@ -30,8 +29,6 @@ const MIN_MAX_MEMORY: usize = 16 << 10;
 const MAX_SHARDS: usize = 256;
 /// Smaller shards would give an eviction too few counters to choose from.
 const MIN_BYTES_PER_SHARD: usize = 128 << 10;
-
-type Few<T> = SmallVec<[T; USUAL_CLAIMS]>;
 
 /// Keeps counters in this process: exact across its threads, and forgotten when it ends.
 ///
@@ -50,19 +47,13 @@ type Few<T> = SmallVec<[T; USUAL_CLAIMS]>;
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Shared>);
 
-/// A shard on cache lines of its own, so that threads on different shards do not slow each other.
-#[derive(Default)]
-#[repr(align(64))]
-struct Padded(Mutex<Shard>);
-
 struct Shared {
-    shards: Box<[Padded]>,
+    shards: Box<[Padded<Shard>]>,
     /// Odd and secret: it keeps anyone who knows a stable digest from aiming keys at one spot.
     scramble: u128,
     budget: usize,
     bytes: AtomicUsize,
     /// The part of `bytes` that is lent out.
-    #[cfg(feature = "redis")]
     lent: AtomicUsize,
     evictions: AtomicU64,
     sweep_due_at: AtomicU64,
@@ -84,8 +75,7 @@ impl MemoryStore {
             shards: (0..shards).map(|_| Padded::default()).collect(),
             scramble: Digester::secret().digest(b"scramble") | 1,
             budget,
-            bytes: AtomicUsize::new(shards * size_of::<Padded>()),
-            #[cfg(feature = "redis")]
+            bytes: AtomicUsize::new(shards * size_of::<Padded<Shard>>()),
             lent: AtomicUsize::new(0),
             evictions: AtomicU64::new(0),
             sweep_due_at: AtomicU64::new(0),
@@ -184,27 +174,22 @@ impl Shared {
 
     fn run_many(&self, action: Action, claims: &[Claim], now: u64, readings: &mut [Reading]) -> u64 {
         let places: Few<_> = claims.iter().map(|claim| self.locate(claim)).collect();
-        // Every thread takes its locks in rising order, so none can deadlock.
-        let mut order: Few<usize> = places.iter().map(|(index, _)| *index).collect();
-        order.sort_unstable();
-        order.dedup();
-        let mut shards: Few<_> = order.iter().map(|&index| self.shards[index].0.lock()).collect();
-        let held = |index: usize| order.partition_point(|&other| other < index);
+        let mut held = Held::lock(&self.shards, places.iter().map(|(index, _)| *index));
 
-        let now = shards.iter().map(|shard| shard.now).fold(now, u64::max);
-        shards.iter_mut().for_each(|shard| shard.now = now);
-        let before = shards.iter().map(|shard| shard.bytes()).sum();
+        let now = held.shards.iter().map(|shard| shard.now).fold(now, u64::max);
+        held.shards.iter_mut().for_each(|shard| shard.now = now);
+        let before = held.shards.iter().map(|shard| shard.bytes()).sum();
         let mut states = Few::new();
         for (claim, &(index, fingerprint)) in claims.iter().zip(&places) {
-            states.push(shards[held(index)].take(fingerprint, claim.limit().algorithm));
+            states.push(held.shard(index).take(fingerprint, claim.limit().algorithm));
         }
         settle(action, claims, now, &mut states, readings);
         for (((claim, (index, fingerprint)), state), reading) in
             claims.iter().zip(places).zip(states).zip(&*readings)
         {
-            shards[held(index)].put(fingerprint, claim.quota, state, refusal(action, reading));
+            held.shard(index).put(fingerprint, claim.quota, state, refusal(action, reading));
         }
-        self.account(before, shards.iter().map(|shard| shard.bytes()).sum());
+        self.account(before, held.shards.iter().map(|shard| shard.bytes()).sum());
         now
     }
 

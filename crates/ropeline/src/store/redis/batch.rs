@@ -17,16 +17,15 @@
 use std::mem::replace;
 
 use foldhash::{HashMap, HashMapExt};
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::keys::Keys;
 use super::stored::Reader;
 use crate::algorithm::State;
 use crate::clock::MAX_TIME;
 use crate::limit::Algorithm;
-use crate::store::call::USUAL_CLAIMS;
 use crate::store::settle::settle_at;
-use crate::store::{Action, Answer, Call, Claim, Reading};
+use crate::store::{Action, Answer, Call, Claim, Few, Reading};
 
 pub(super) const SCRIPT: &str = concat!(
     include_str!("script/start.lua"),
@@ -105,7 +104,7 @@ impl<'a> Batch<'a> {
         let mut answers = Vec::with_capacity(self.calls.len());
         for call in &self.calls {
             let own = positions.split_off(..call.claims.len())?;
-            let mut states = SmallVec::<[State; USUAL_CLAIMS]>::new();
+            let mut states = Few::new();
             for (claim, &position) in call.claims.iter().zip(own) {
                 if is_log(claim) && call.action.is_request() {
                     counters[position] = reply.outlined_log(claim)?;

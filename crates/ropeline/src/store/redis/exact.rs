@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::lanes::{Lanes, Outcome};
 use super::spanning::{self, Split};
 use crate::error::StoreError;
+use crate::store::deadline::{by, late};
 use crate::store::synced::Remote;
 use crate::store::{Answer, Call, Claim, Reply, Store};
 
@@ -30,13 +32,8 @@ impl Exact {
     }
 
     async fn in_time(&self, work: impl Future<Output = Outcome>) -> Outcome {
-        // The timer is the store's, so the caller needs no runtime.
-        let limited = {
-            let _context = self.lanes.runtime.enter();
-            tokio::time::timeout(self.timeout, work)
-        };
-        let late = |_| Err(StoreError::new(format!("Redis did not answer within {:?}", self.timeout)));
-        limited.await.unwrap_or_else(late)
+        let outcome = by(&self.lanes.runtime, Instant::now() + self.timeout, work).await;
+        outcome.unwrap_or_else(|| Err(late(self.timeout)))
     }
 
     async fn route(&self, call: &Call) -> Outcome {

@@ -3,8 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::error::{StoreError, quoted};
+use crate::error::StoreError;
 use crate::store::Claim;
+use crate::text::quoted;
 
 const FORMAT_VERSION: u8 = 1;
 const LONGEST_NAMESPACE: usize = 100;

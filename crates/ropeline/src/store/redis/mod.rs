@@ -83,7 +83,6 @@ impl RedisStore {
     }
 
     /// The units that rules with `sync` have admitted, and that are yet to be reported or acknowledged.
-    #[doc(hidden)]
     pub fn unacknowledged_units(&self) -> u64 {
         self.drivers.unacknowledged()
     }
@@ -128,9 +127,9 @@ impl RedisStoreBuilder {
         Self { namespace: namespace.into(), ..self }
     }
 
-    /// The longest that a request waits for Redis; 100 ms by default.
+    /// The longest that a request waits for Redis; 100 ms by default, and a day at the most.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { timeout: timeout.min(Duration::from_hours(24)), ..self }
     }
 
     /// The certificates, in PEM form, of a private authority to trust for TLS.

@@ -150,8 +150,8 @@ impl Part {
     /// Gives back what a `Check` took. If Redis fails now, the request stays charged, once.
     async fn release(&mut self, lanes: &Arc<Lanes>) {
         let Self { slot, call, answer: Answer { now, readings }, .. } = self;
-        let held = call.claims.iter().zip(&*readings).enumerate().filter(|(_, (claim, _))| {
-            rule_has_room(claim, &call.claims, readings)
+        let held = call.claims.iter().zip(&*readings).enumerate().filter(|&(index, (claim, _))| {
+            rule_has_room(index, &call.claims, readings)
                 && !claim.quota.rule.count_denied
                 && claim.limit().algorithm != Algorithm::LeakyBucket
         });

@@ -1,17 +1,15 @@
 //! Deciding a request on this node's views, or finding that Redis must.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::node::{Node, Place, Receipt};
 use super::view::Stamp;
 use crate::algorithm::{Meter, State};
 use crate::error::StoreError;
 use crate::quota::SyncTerms;
-use crate::store::call::USUAL_CLAIMS;
+use crate::store::locks::Held;
 use crate::store::settle::{is_allowed, settle};
-use crate::store::{Action, Answer, Claim, Reading};
-
-type Few<T> = SmallVec<[T; USUAL_CLAIMS]>;
+use crate::store::{Action, Answer, Claim, Few, Reading};
 
 /// A request that goes to Redis whole, so that it stays all or nothing. Its answer goes to [`Node::conclude`].
 #[derive(Debug)]
@@ -42,17 +40,13 @@ impl Node {
         now: u64,
         read: impl FnOnce(&[Claim], u64, &[Reading]) -> T,
     ) -> Result<T, Box<Question>> {
-        // Every thread takes its locks in rising order, so none can deadlock.
-        let mut order: Few<usize> = claims.iter().map(|claim| Place::of(claim).shard).collect();
-        order.sort_unstable();
-        order.dedup();
-        let mut shards: Few<_> = order.iter().map(|&index| self.shards[index].0.lock()).collect();
-        let held = |claim: &Claim| order.partition_point(|&other| other < Place::of(claim).shard);
+        let shard_of = |claim: &Claim| Place::of(claim).shard;
+        let mut held = Held::lock(&self.shards, claims.iter().map(shard_of));
 
         let (mut states, mut time, mut all_known) = (Few::new(), 0, true);
         for claim in claims {
             let view = terms(claim).and_then(|terms| {
-                let view = shards[held(claim)].view(claim, || self.offset(), &self.memory, now)?;
+                let view = held.shard(shard_of(claim)).view(claim, || self.offset(), &self.memory, now)?;
                 // A dry run is asked for its figures, and those of an idle view may be old.
                 (view.is_trusted() && (action == Action::Check || view.is_current(terms, now)))
                     .then_some(view)
@@ -67,7 +61,7 @@ impl Node {
 
         let (mut charges, mut within_drift, mut worth_waiting_for) = (Few::new(), all_known, None);
         for (claim, state) in claims.iter().zip(&states).filter(|_| all_known) {
-            let Some(view) = shards[held(claim)].views.get_mut(&claim.counter_id()) else { continue };
+            let Some(view) = held.shard(shard_of(claim)).views.get_mut(&claim.counter_id()) else { continue };
             let charge = charged(claim, &view.state, state, time);
             let drift = terms(claim).map_or(0, |terms| terms.drift.units(claim.limit()));
             let excess = (view.ledger.held(time) + charge).saturating_sub(drift);
@@ -87,18 +81,18 @@ impl Node {
 
         if within_drift && charges.len() == claims.len() {
             for (((claim, state), charge), reading) in claims.iter().zip(states).zip(charges).zip(&readings) {
-                let view = shards[held(claim)].views.get_mut(&claim.counter_id());
+                let view = held.shard(shard_of(claim)).views.get_mut(&claim.counter_id());
                 if let Some((view, terms)) = view.zip(claim.quota.rule.sync) {
                     view.state = state;
                     let due = view.record(terms, time, charge, reading.fitted);
                     self.schedule(view, due);
                 }
             }
-            drop(shards);
+            drop(held);
             return Ok(read(claims, time, &readings));
         }
 
-        let stamp = |claim| Some(shards[held(claim)].views.get(&claim.counter_id())?.stamp(now));
+        let stamp = |claim| Some(held.shard(shard_of(claim)).views.get(&claim.counter_id())?.stamp(now));
         let stamps = claims.iter().map(stamp).collect();
         let (action, refusals) = match (is_allowed(claims, &readings), action) {
             (true, _) => (action, Vec::new()),

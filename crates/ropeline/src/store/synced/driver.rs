@@ -11,7 +11,7 @@ use smallvec::smallvec;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::{AbortHandle, coop};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::decide::terms;
 use super::node::{Errand, Node, Place, Receipt, SHARDS};
@@ -19,6 +19,7 @@ use super::view::{UNKNOWN_OFFSET, View};
 use crate::clock::Clock;
 use crate::error::StoreError;
 use crate::rate::{MILLISECOND, SECOND};
+use crate::store::deadline::{by, late};
 use crate::store::memory::MemoryStore;
 use crate::store::{Action, Answer, Call, Claim, Reading, Reply, Store};
 
@@ -171,9 +172,10 @@ impl Driver {
             }
         };
         let call = Call { action: question.action, now: self.clock.now(), ..call.clone() };
-        let late = || Err(StoreError::new(format!("Redis did not answer within {timeout:?}")));
         let result = match has_waited {
-            true => self.by(start + timeout, self.remote.run(&call)).await.unwrap_or_else(late),
+            true => by(self.remote.runtime(), start + timeout, self.remote.run(&call))
+                .await
+                .unwrap_or_else(|| Err(late(timeout))),
             false => self.remote.run(&call).await,
         };
         self.node.conclude(&question, claims, result, self.clock.now())
@@ -194,16 +196,7 @@ impl Driver {
             }
             all
         };
-        self.by(deadline, each).await == Some(true)
-    }
-
-    /// The timer is the store's, so the caller needs no runtime.
-    async fn by<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
-        let limited = {
-            let _context = self.remote.runtime().enter();
-            timeout_at(deadline, work)
-        };
-        limited.await.ok()
+        by(self.remote.runtime(), deadline, each).await == Some(true)
     }
 
     fn flush(&self) -> Result<(), StoreError> {

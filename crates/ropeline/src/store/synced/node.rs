@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::shard::{Shard, VIEW_BYTES};
 use super::view::{Stamp, View};
 use crate::error::StoreError;
+use crate::store::locks::Padded;
 use crate::store::memory::MemoryStore;
 use crate::store::{Action, Answer, Claim, CounterId};
 
@@ -44,13 +45,9 @@ pub(super) struct Receipt {
     pub(super) batch: u64,
 }
 
-#[derive(Debug, Default)]
-#[repr(align(64))]
-pub(super) struct Padded(pub(super) Mutex<Shard>);
-
 #[derive(Debug)]
 pub(super) struct Node {
-    pub(super) shards: Box<[Padded]>,
+    pub(super) shards: Box<[Padded<Shard>]>,
     pub(super) memory: MemoryStore,
     /// The clock offset of the view that last heard from Redis, which new views start from.
     offset: AtomicI64,
@@ -182,7 +179,8 @@ impl Node {
     }
 
     pub(super) fn unacknowledged(&self) -> u64 {
-        let open = |shard: &Padded| shard.0.lock().views.values().map(|view| view.ledger.open()).sum::<u64>();
+        let open =
+            |shard: &Padded<Shard>| shard.0.lock().views.values().map(|view| view.ledger.open()).sum::<u64>();
         self.shards.iter().map(open).sum()
     }
 

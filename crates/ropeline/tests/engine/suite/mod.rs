@@ -1,6 +1,5 @@
 //! What every store must do. `store_suite!` runs all of it against one store.
 
-#[cfg(feature = "http")]
 pub mod admin;
 pub mod edges;
 mod model;
@@ -27,9 +26,9 @@ macro_rules! store_suite {
             edges::usage_and_waits_saturate,
             edges::usage_survives_a_new_policy,
             edges::the_stated_worst_case_is_reached_and_not_passed,
-            #[cfg(feature = "http")] admin::an_inspection_agrees_with_the_refusal_and_charges_nothing,
-            #[cfg(feature = "http")] admin::a_reset_clears_every_limit_of_one_rule_and_key,
-            #[cfg(feature = "http")] admin::a_reset_takes_its_place_among_other_calls,
+            admin::an_inspection_agrees_with_the_refusal_and_charges_nothing,
+            admin::a_reset_clears_every_limit_of_one_rule_and_key,
+            admin::a_reset_takes_its_place_among_other_calls,
         );
     };
     ($with_store:expr; $($(#[$only:meta])? $module:ident::$test:ident,)*) => {$(

@@ -26,8 +26,7 @@ const TIME_FIELDS: [&str; 9] =
 /// How many lines are looked at to recognise a format, or to find a header.
 const SAMPLED_LINES: usize = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// Common or combined access logs, from nginx or Apache
     #[value(aliases = ["common", "nginx", "apache"])]
@@ -196,11 +195,8 @@ fn recognise(
 
 fn why_unknown(head: &[u8], plan: &Plan<'_>) -> String {
     let cause = match clean(head).trim_ascii_start() {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
-            "it is UTF-16 text; save it as UTF-8"
-        }
         _ if head.contains(&0) => {
-            "it is not text; only gzip is unpacked, so pipe other archives in, with - as LOG"
+            "it is not UTF-8 text; save it as that, or pipe in an archive other than gzip, with - as LOG"
         }
         [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
             "it is a JSON array; turn it into one object to a line with `jq -c '.[]'`"

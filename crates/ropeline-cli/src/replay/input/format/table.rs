@@ -106,8 +106,9 @@ impl Table {
             let newline = lines.newline;
             let ahead = lines.ahead(CHUNK)?;
             let mut following = ahead[..ahead.len().min(CHUNK)].split(|&byte| byte == newline);
-            let last = following.position(|line| self.row.feed(line));
-            let Some(last) = last.filter(|_| fits(&self.row)) else {
+            // A row that is too wide already is given up, or each of many broken lines would read all that follow.
+            let last = following.position(|line| self.row.feed(line) || self.row.count > width);
+            let Some(last) = last.filter(|_| self.row.is_whole && fits(&self.row)) else {
                 return Ok(Outcome::Broken("a quote is not closed".into()));
             };
             for _ in 0..=last {

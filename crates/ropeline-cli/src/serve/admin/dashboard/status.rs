@@ -14,16 +14,16 @@ use ropeline::{
 };
 use serde_json::json;
 
-use crate::serve::worker::Shared;
+use crate::serve::admin::Admin;
 
 /// A number that tells this process from the last, and the zero of a clock that nobody can set.
 static RUN: LazyLock<(u32, Instant)> =
     LazyLock::new(|| (RandomState::new().hash_one(()) as u32, Instant::now()));
 
-pub fn status(shared: &Shared, policy: &Policy) -> Response<Bytes> {
+pub fn status(admin: &Admin, policy: &Policy) -> Response<Bytes> {
     let (run, zero) = *RUN;
-    let memory = &shared.stores.memory;
-    let redis = shared.stores.redis.as_ref().map(|redis| {
+    let memory = &admin.stores.memory;
+    let redis = admin.stores.redis.as_ref().map(|redis| {
         json!({
             "url": redis.to_string(),
             "up": redis.is_up(),
@@ -35,9 +35,9 @@ pub fn status(shared: &Shared, policy: &Policy) -> Response<Bytes> {
         "version": env!("CARGO_PKG_VERSION"),
         "run": run,
         "clock_ms": zero.elapsed().as_millis() as u64,
-        "activity": shared.observer.activity(policy),
+        "activity": admin.observer.activity(policy),
         "rules": summaries(policy),
-        "reload": shared.current.status(),
+        "reload": admin.current.status(),
         "store": {
             "redis": redis,
             "counters": memory.counters(),

@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use self::answers::{Decision, Error, Refusal};
-use super::Done;
 use super::calls::{AdjustCall, CheckCall};
+use crate::serve::endpoint::Done;
 use crate::serve::endpoint::problem::Problem;
 use crate::serve::endpoint::token::Access;
 

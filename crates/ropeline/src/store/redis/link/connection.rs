@@ -10,9 +10,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto::ring};
+use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::failure::{Failure, Refusal, within};
 use super::url::{Address, Login};
@@ -106,29 +104,4 @@ impl Connection {
     pub async fn closed(&mut self) {
         let _ = self.open.changed().await;
     }
-}
-
-/// TLS that trusts the system's roots, and the certificates in `ca_pem`.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-pub(super) fn tls(ca_pem: Option<&[u8]>) -> Result<TlsConnector, Box<dyn std::error::Error>> {
-    let mut roots = RootCertStore::empty();
-    if let Some(pem) = ca_pem {
-        for certificate in
-            CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem))
-        {
-            roots.add(certificate?)?;
-        }
-        if roots.is_empty() {
-            return Err("the CA holds no PEM certificate".into());
-        }
-    }
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    if roots.is_empty() {
-        return Err("this system has no root certificates: install them, or give a CA".into());
-    }
-    let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::new(config).into())
 }

@@ -26,6 +26,7 @@ use self::eval::Script;
 use self::routes::Routes;
 use self::url::{Layout, Url};
 use crate::error::StoreError;
+use crate::tls::tls_client;
 
 /// The least time that a step of background work is given, however short the calls' timeout.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -62,7 +63,7 @@ impl Link {
                 "a CA is given, but the URL asks for no TLS: start it with rediss",
             ));
         }
-        let tls = url.uses_tls().then(|| connection::tls(ca_pem.as_deref())).transpose();
+        let tls = url.uses_tls().then(|| tls_client(ca_pem.as_deref()).map(Into::into)).transpose();
         let tls =
             tls.map_err(|why| StoreError::not_run(format_args!("cannot set up TLS for Redis: {why}")))?;
         let dialer = Dialer { tls, patience: timeout.max(PATIENCE) };
