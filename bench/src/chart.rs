@@ -4,11 +4,11 @@ use std::fmt::Write;
 
 use crate::row::{Row, Target, rounded};
 
-const WIDTH: usize = 900;
+const WIDTH: usize = 1000;
 const ROW_HEIGHT: usize = 24;
 const TOP: usize = 44;
 /// Where a ratio of 1 stands, and how far each doubling moves.
-const LEVEL: f64 = 560.0;
+const LEVEL: f64 = 660.0;
 const DOUBLING: f64 = 40.0;
 
 pub fn draw(rows: &[Row]) -> String {
