@@ -7,7 +7,7 @@ use ropeline::LimiterBuilder;
 use ropeline::store::{Call, Counter, Reply, Store};
 
 #[derive(Default)]
-struct ByteStore(Mutex<HashMap<String, Vec<u8>>>);
+pub struct ByteStore(pub Mutex<HashMap<String, Vec<u8>>>);
 
 impl Store for ByteStore {
     fn run<'a>(&'a self, call: &'a Call) -> Reply<'a> {

@@ -1,6 +1,12 @@
 //! What earlier releases read and wrote must keep opening. The fixtures beside this file are never edited.
 
-use ropeline::Cost;
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use ropeline::{Cost, Limiter, ManualClock};
+use serde_json::{Value, from_value, json};
+
+use crate::custom_store::ByteStore;
 
 const POLICY_1: &str = include_str!("policy-1.yaml");
 
@@ -29,20 +35,27 @@ fn a_policy_with_every_field_of_format_1_decides_as_it_did() {
     assert_eq!(limiter.check(&[("trial", "1")]).shadow_denied().collect::<Vec<_>>(), ["trial"]);
 }
 
+fn counters(fixture: &str, count: usize) -> Vec<Value> {
+    let counters: Vec<Value> = fixture.lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(counters.len(), count);
+    counters
+}
+
+fn assert_opens(limiter: &Limiter, counter: &Value) {
+    let request: HashMap<String, String> = from_value(counter["attributes"].clone()).unwrap();
+    let decision = json!(limiter.dry_run(&request, 0));
+    for figure in ["remaining", "reset_ms"] {
+        assert_eq!(decision[figure], counter[figure], "{figure} of {request:?}");
+    }
+}
+
 /// The keys and values were made from `docs/redis-format.md` alone, so this holds that page true too.
 #[cfg(feature = "redis")]
 #[test]
 fn counters_of_format_1_open_whole() {
-    use std::collections::HashMap;
-
-    use serde_json::{Value, from_value, json};
-
     let redis = testbed::Redis::start();
     let (limiter, _) = crate::redis::limiter(&redis.url(), POLICY_1);
-    let counters: Vec<Value> =
-        include_str!("redis-1.jsonl").lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!(counters.len(), 8);
-    for counter in counters {
+    for counter in counters(include_str!("redis-1.jsonl"), 8) {
         let (command, values) = match &counter["list"] {
             Value::Null => ("SET", json!([counter["string"]])),
             entries => ("RPUSH", entries.clone()),
@@ -50,11 +63,17 @@ fn counters_of_format_1_open_whole() {
         let mut write = testbed::redis::cmd(command);
         write.arg(counter["key"].as_str()).arg(from_value::<Vec<Vec<u8>>>(values).unwrap());
         write.exec(&mut redis.connection()).unwrap();
+        assert_opens(&limiter, &counter);
+    }
+}
 
-        let request: HashMap<String, String> = from_value(counter["attributes"].clone()).unwrap();
-        let decision = json!(limiter.dry_run(&request, 0));
-        for figure in ["remaining", "reset_ms"] {
-            assert_eq!(decision[figure], counter[figure], "{figure} of {request:?}");
-        }
+#[test]
+fn counters_of_format_1_open_whole_from_a_store_of_your_own() {
+    for counter in counters(include_str!("counters-1.jsonl"), 4) {
+        let words: Vec<u64> = from_value(counter["words"].clone()).unwrap();
+        let bytes = words.into_iter().flat_map(u64::to_le_bytes).collect();
+        let store = ByteStore(Mutex::new([(from_value(counter["id"].clone()).unwrap(), bytes)].into()));
+        let builder = Limiter::builder(crate::policy(POLICY_1)).clock(ManualClock::at_micros(crate::NOON));
+        assert_opens(&builder.store(store).build(), &counter);
     }
 }
