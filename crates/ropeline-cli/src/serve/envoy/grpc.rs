@@ -20,8 +20,6 @@ use tonic::{
 
 use crate::serve::deadline::within;
 
-/// Far above the 60 KiB of headers that Envoy accepts, so that no client can make a call fail by its size.
-const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_MESSAGE_TIME: Duration = Duration::from_secs(10);
 
 /// Room for a usual call. tonic's default is 8 KiB for each.
@@ -38,11 +36,15 @@ pub fn is_call(head: &Parts) -> bool {
 }
 
 /// The one message of a call.
-pub async fn read<M: Message + Default + 'static>(head: &Parts, body: Incoming) -> Result<M, Status> {
+pub async fn read<M: Message + Default + 'static>(
+    head: &Parts,
+    body: Incoming,
+    most_bytes: usize,
+) -> Result<M, Status> {
     if head.headers.get("grpc-encoding").is_some_and(|encoding| encoding != "identity") {
         return Err(Status::unimplemented("send the message without compression"));
     }
-    let mut messages = Streaming::new_request(Protobuf(PhantomData), body, None, Some(MAX_MESSAGE_BYTES));
+    let mut messages = Streaming::new_request(Protobuf(PhantomData), body, None, Some(most_bytes));
     let only = async {
         match (messages.message().await?, messages.message().await?) {
             (Some(message), None) => Ok(message),

@@ -19,6 +19,10 @@ use tonic::Status;
 pub use self::grpc::Reply;
 use super::{api::Api, queue::Queue, shutdown::Lifecycle, unread};
 
+/// Far above the 60 KiB of headers that Envoy accepts, so that no client can make a call fail by its size.
+const MAX_CALL_BYTES: usize = 1 << 20;
+/// Health checks need no token, so they get little room.
+const MAX_HEALTH_BYTES: usize = 1 << 10;
 /// How long Envoy's filter waits for an answer, unless it is told otherwise.
 const ENVOY_TIMEOUT: Duration = Duration::from_millis(20);
 
@@ -45,12 +49,14 @@ pub async fn handle(
                         "send the token as `ropeline-token: TOKEN` or `authorization: Bearer TOKEN`",
                     ));
                 }
-                let call = grpc::read(&head, body).await?;
+                let call = grpc::read(&head, body, MAX_CALL_BYTES).await?;
                 Ok(Reply::once(&rate_limit::answer(observed, queue, &call).await?))
             }
-            "/grpc.health.v1.Health/Check" => health::check(&grpc::read(&head, body).await?, lifecycle),
+            "/grpc.health.v1.Health/Check" => {
+                health::check(&grpc::read(&head, body, MAX_HEALTH_BYTES).await?, lifecycle)
+            }
             "/grpc.health.v1.Health/Watch" => {
-                Ok(health::watch(&grpc::read(&head, body).await?, lifecycle.clone()))
+                Ok(health::watch(&grpc::read(&head, body, MAX_HEALTH_BYTES).await?, lifecycle.clone()))
             }
             _ => Err(Status::unimplemented(
                 "this server has envoy.service.ratelimit.v3.RateLimitService and grpc.health.v1.Health",

@@ -30,6 +30,7 @@ async fn decisions_need_the_token_and_health_checks_do_not() {
         assert_eq!((grpc_status(&answer), answer.body.to_vec()), ("0", framed(&1)));
     }
     assert_eq!(grpc_status(&caller.post(CHECK, &[], framed(&"other".to_owned())).await), "5");
+    assert_eq!(grpc_status(&caller.post(CHECK, &[], framed(&"x".repeat(1024))).await), "11");
 }
 
 #[tokio::test]
