@@ -75,7 +75,7 @@ fn explain_shows_what_applies_and_why_the_rest_does_not() {
         answer,
         0,
         &[
-            "`login` does not apply: it needs that method is POST, and here it is missing",
+            "`login` does not apply: it is for when method is POST, and here that is missing",
             "header.x-api-key=p…19",
             "cost   10 (override 3)",
             "50000/h",

@@ -80,7 +80,7 @@ fn key_of<'a>(
 fn unknown(policy: &Policy, name: &str) -> AdminError {
     let names: Vec<_> = policy.rules.iter().map(|rule| quoted(&rule.terms.name)).collect();
     AdminError::Invalid(format!(
-        "`rule` {} is not in the policy, which has {}.",
+        "`rule` names {}, but the policy has only {}.",
         quoted(name),
         names.join(", ")
     ))

@@ -30,7 +30,10 @@ fn obstacle(policy: &Policy, rule: &Rule, view: &View<'_, impl Attributes + ?Siz
         rule.when.0.iter().find(|(name, condition)| !condition.holds(name, view))
     {
         let found = view.text(attribute).map_or("missing".into(), |value| attribute.show(&value));
-        return Some(format!("it needs that {}, and here it is {found}", requirement(attribute, condition)));
+        return Some(format!(
+            "it is for when {}, and here that is {found}",
+            requirement(attribute, condition)
+        ));
     }
     let part = rule.key.digest(view, Digester::Stable, policy.ipv6_prefix, |_| ()).err()?;
     let why = if part.shared_if_missing { "a CORS preflight cannot carry" } else { "is missing" };
