@@ -7,6 +7,8 @@ mod bucket;
 mod fixed_window;
 mod sliding_counter;
 mod sliding_log;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use bucket::Bucket;
 pub(crate) use fixed_window::FixedWindow;

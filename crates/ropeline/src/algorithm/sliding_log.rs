@@ -177,3 +177,44 @@ impl Meter for LogSummary {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::limit::Algorithm;
+    use crate::rate::SECOND;
+
+    fn limit() -> Limit {
+        Limit::new("20/min".parse().unwrap(), Algorithm::SlidingLog).unwrap()
+    }
+
+    #[test]
+    fn a_log_reads_the_same_wherever_its_totals_wrap() {
+        let (limit, now) = (limit(), 4 * SECOND);
+        for forgotten in u64::MAX - 16..=u64::MAX {
+            let mut log = SlidingLog { forgotten, ..SlidingLog::default() };
+            for (second, cost) in [(0, 1), (0, 2), (1, 4), (2, 1), (3, 4), (4, 3)] {
+                log.charge(&limit, second * SECOND, cost);
+            }
+            log.refund(&limit, now, 2, Some(SECOND));
+            log.refund(&limit, now, 9, Some(2 * SECOND));
+            log.refund(&limit, now, 4, None);
+            log.charge(&limit, now, 0);
+            assert_eq!(log.charges().collect::<Vec<_>>(), [(0, 3), (SECOND, 2), (3 * SECOND, 3)]);
+            assert_eq!(log.remaining(&limit, now), 12);
+            assert_eq!(log.retry_after(&limit, now, 16), Some(57 * SECOND));
+            log.charge(&limit, now, MAX_USED);
+            assert_eq!(log.units_used(&limit, now), MAX_USED);
+        }
+    }
+
+    #[test]
+    fn a_log_takes_memory_only_for_its_last_period() {
+        let (limit, mut log) = (limit(), SlidingLog::default());
+        (0..1_000).for_each(|at| log.charge(&limit, at, 1));
+        assert!(log.heap_bytes() >= 1_000 * size_of::<Entry>());
+        (2..100).for_each(|minute| log.charge(&limit, minute * 60 * SECOND, 1));
+        assert_eq!(log.charges().count(), 1);
+        assert!(log.heap_bytes() < 200);
+    }
+}

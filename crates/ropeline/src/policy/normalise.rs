@@ -130,6 +130,7 @@ mod tests {
             ("/login", &b"/login"[..]),
             ("/", b"/"),
             ("login", b"/login"),
+            ("/LOGIN", b"/login"),
             ("//LOGIN/?next=/a", b"/login"),
             ("/a;v=1/b;x", b"/a/b"),
             ("/%6Cogin", b"/login"),
@@ -155,6 +156,7 @@ mod tests {
             ("fe80::1%eth0", Some("fe80::1")),
             ("192.0.2.1%x", None),
             ("192.0.2.01", None),
+            ("192.0.2.1:", None),
             ("example.com:80", None),
         ] {
             assert_eq!(parse_address(given.as_bytes()).map(|address| address.to_string()).as_deref(), normal);

@@ -10,6 +10,7 @@ mod failure;
 mod frozen;
 #[cfg(all(feature = "axum", feature = "tonic", feature = "redis"))]
 mod layer;
+mod limits;
 mod mangled;
 mod matching;
 mod memory;
@@ -18,6 +19,7 @@ mod policy_errors;
 mod redis;
 #[cfg(feature = "redis")]
 mod redis_faults;
+mod settings;
 #[cfg(feature = "redis")]
 mod synced;
 mod wait;

@@ -1,6 +1,9 @@
 //! `match` and `key`, and the ways people write a policy.
 
-use ropeline::{Error, Limiter};
+use std::borrow::Cow;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ropeline::{Attributes, Error, Limiter};
 
 use crate::limiter;
 
@@ -26,7 +29,8 @@ fn conditions_see_the_normal_form() {
     assert_matches("path", "'*.php'", &["/a/b.PHP"], &["/a.php/b"]);
     assert_matches("path", "{ regex: '^/a/.*/z$' }", &["/A/%ff/z/"], &["/a/z"]);
     assert_matches("host", "'*.Example.com.'", &["a.example.com:443", "A.B.EXAMPLE.COM."], &["example.com"]);
-    assert_matches("method", "[post, PUT]", &["POST", "put"], &["GET", ""]);
+    assert_matches("host", "bücher.example", &["BÜCHER.example"], &["bucher.example"]);
+    assert_matches("method", "[post, PUT]", &["POST", "put", "Put"], &["GET", ""]);
     assert_matches(
         "ip",
         "[10.0.0.0/8, '2001:db8::/32']",
@@ -46,6 +50,7 @@ fn conditions_see_the_normal_form() {
 fn patterns_lists_and_negations_combine() {
     assert_matches("a", "'*'", &["x", "*"], &[""]);
     assert_matches("a", "ab*ba*ab", &["abbaab", "ab-ba-ba-ab"], &["abab", "abbab", "ab"]);
+    assert_matches("a", "'*ab*ba*'", &["abba"], &["aba"]);
     assert_matches("a", "{ not: [x, 'y*'] }", &["", "z"], &["x", "yz"]);
     assert_matches("a", "[x, { not: '*' }]", &["x", ""], &["y"]);
     assert_matches("a", "{ regex: 'b+' }", &["abba"], &["a", ""]);
@@ -56,6 +61,30 @@ fn patterns_lists_and_negations_combine() {
         &["007", "1.10", "True", "0x1F"],
         &["7", "1.1", "true", "31"],
     );
+}
+
+#[test]
+fn an_override_needs_all_of_its_conditions() {
+    let (limiter, _) = limiter(
+        "rules: [{ name: r, key: [], limits: [1/h], overrides: [{ match: { a: x, b: y }, limits: [2/h] }] }]",
+    );
+    assert_eq!(["y", "z"].map(|b| limiter.check(&[("a", "x"), ("b", b)]).limit()), [Some(2), Some(1)]);
+}
+
+#[test]
+fn a_callers_own_attributes_are_normalised_too() {
+    struct MappedAndEmpty;
+    impl Attributes for MappedAndEmpty {
+        fn get(&self, _: &str) -> Option<Cow<'_, [u8]>> {
+            Some(Cow::Borrowed(b""))
+        }
+        fn ip(&self) -> Option<IpAddr> {
+            Some(Ipv4Addr::new(192, 0, 2, 1).to_ipv6_mapped().into())
+        }
+    }
+    let (limiter, _) = limiter("rules: [{ name: r, key: user | ip, limits: [2/h] }]");
+    assert_eq!(limiter.check(&MappedAndEmpty).remaining(), Some(1));
+    assert_eq!(limiter.check(&[("ip", "192.0.2.1")]).remaining(), Some(0));
 }
 
 fn share_a_counter(key: &str, first: Request, second: Request) -> bool {
@@ -81,6 +110,7 @@ fn distinct_keys_never_share_a_counter() {
 fn one_client_has_one_counter() {
     assert!(share_a_counter("ip", &[("ip", "2001:db8:0:100::1")], &[("ip", "[2001:DB8:0:1ff::2]:1")]));
     assert!(share_a_counter("header.k | ip", &[("header.k", ""), ("ip", "::1")], &[("ip", "::1")]));
+    assert!(share_a_counter("a | b", &[("a", "x"), ("b", "y")], &[("a", "x"), ("b", "z")]));
     assert!(share_a_counter("user | cookie.s", &[("ip", "1.1.1.1")], &[("ip", "2.2.2.2")]));
 }
 
@@ -90,10 +120,17 @@ fn a_missing_part_skips_the_rule_unless_the_client_chose_to_leave_it_out() {
         "rules: [{ name: a, key: [ip, user], limits: [0/s] }, { name: b, key: header.k, limits: [0/s] }]",
     );
     assert_eq!(limiter.check(&[("ip", "::1"), ("method", "OPTIONS")]).rule(), Some("b"));
+    assert_eq!(limiter.check(&[("header.Access-Control-Request-Method", "GET")]).rule(), Some("b"));
     assert_eq!(
         limiter.check(&[("method", "options"), ("header.Access-Control-Request-Method", "GET")]).rule(),
         None
     );
+}
+
+#[test]
+fn only_a_prefix_makes_an_attribute_the_clients() {
+    let (limiter, _) = limiter("rules: [{ name: r, key: subquery.id, limits: [0/s] }]");
+    assert_eq!(limiter.check(&[("ip", "::1")]).rule(), None);
 }
 
 #[test]
@@ -116,6 +153,12 @@ fn a_bare_key_supplies_the_key_and_nothing_else() {
 }
 
 #[test]
+fn a_bare_key_supplies_every_alternative() {
+    let (limiter, _) = limiter("rules: [{ name: r, key: user | team, match: { user: ada }, limits: [1/h] }]");
+    assert_eq!(["ada", "bo"].map(|key| limiter.check(key).limit()), [Some(1), None]);
+}
+
+#[test]
 fn a_file_as_people_save_it_means_the_same() {
     let clean = "rules:\n  - name: a\n    key: ip\n    shadow: true\n    limits:\n      - { rate: 5/min, algorithm: sliding_log }\n";
     let words = |yaml: &str| ropeline::unstable::describe(&crate::policy(yaml));
@@ -124,6 +167,7 @@ fn a_file_as_people_save_it_means_the_same() {
         format!("# Limits\n\n---\n{}...\n", clean.replace('\n', "  \n\n")),
         format!("{clean}---\n"),
         clean.replace("5/min", "5 Per Minute").replace("sliding_log", "Sliding-Log").replace("true", "Yes"),
+        clean.replace("name: a", "name: !!str a"),
         clean.replace("key: ip", "<<: { key: [ip], shadow: false }"),
     ] {
         assert_eq!(words(&variant), words(clean), "{variant}");
