@@ -105,7 +105,8 @@ fn before(separator: u8, text: &[u8]) -> &[u8] {
 }
 
 pub(crate) fn host(given: &[u8]) -> Text<'static> {
-    let name = without_port(given);
+    // A port may be empty (RFC 3986), and `example.com:` is then `example.com`.
+    let name = given.strip_suffix(b":").unwrap_or_else(|| without_port(given));
     let name = &name[..name.len() - name.iter().rev().take_while(|&&byte| byte == b'.').count()];
     match str::from_utf8(name) {
         Ok(name) if !name.is_ascii() => Text::Given(name.to_lowercase().into_bytes().into()),
@@ -167,6 +168,7 @@ mod tests {
     #[test]
     fn hosts_have_one_spelling() {
         assert_eq!(&*host(b"API.Example.com.:8443"), b"api.example.com");
+        assert_eq!(&*host(b"example.com.:"), b"example.com");
         assert_eq!(&*host(b"[::1]:80"), b"[::1]");
     }
 }
