@@ -1,6 +1,5 @@
 //! One log, read just far enough ahead to know its next request.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -8,15 +7,15 @@ use anyhow::{Context, bail};
 use indicatif::ProgressBar;
 use ropeline::unstable::printable;
 
-use super::format::{Format, Outcome, Reader};
+use super::format::{Outcome, Reader};
 use super::lines::Lines;
 use super::order::Window;
 use super::plan::Plan;
 use super::record::{Record, Request};
 use super::{InputArgs, Summary};
 
-/// The day numbers that a spreadsheet gives the years 2000 to 2099, if they are read as seconds.
-const SPREADSHEET_DAYS: Range<u64> = 36_526_000_000..73_051_000_000;
+/// Durations, a spreadsheet's day numbers and dates like `20260131` all fall before this as Unix times.
+const YEAR_1980: u64 = 315_532_800_000_000;
 
 pub(super) struct Source<'a> {
     name: String,
@@ -50,7 +49,7 @@ impl<'a> Source<'a> {
             summary.warnings.push(format!("{name} is empty"));
             return Ok(None);
         };
-        summary.warnings.extend(reader.advice().map(|advice| format!("{name} {advice}")));
+        summary.warnings.extend(reader.advice().iter().map(|advice| format!("{name} {advice}")));
         let mut source = Self {
             name: name.clone(),
             file,
@@ -65,9 +64,10 @@ impl<'a> Source<'a> {
             let cause = source.first_fault.as_deref().unwrap_or("it has only a header");
             bail!("{name}: no request could be read as {format}; {cause}");
         }
-        if format == Format::Csv && source.next_time().is_some_and(|time| SPREADSHEET_DAYS.contains(&time)) {
+        if source.next_time().is_some_and(|time| time < YEAR_1980) {
             summary.warnings.push(format!(
-                "the times in {name} were read as seconds; if they are a spreadsheet's days, save them as dates"
+                "the times in {name} start in the 1970s; if they are durations, a spreadsheet's days or dates \
+                 in bare digits, give --map time=FIELD or --time-format, or save them as dates"
             ));
         }
         summary.files.push(name);

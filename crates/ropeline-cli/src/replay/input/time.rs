@@ -9,23 +9,27 @@ use super::number::{decimal, quoted};
 /// Enough to span the seconds among which a log's lines are shuffled.
 const REMEMBERED: usize = 1024;
 const ACCESS_LOG: &str = "%d/%b/%Y:%H:%M:%S %z";
-const DATES: [&str; 11] = [
+const DATES: [&str; 13] = [
     "%Y-%m-%d ",
     "%Y/%m/%d ",
     "%Y.%m.%d ",
     "%d/%b/%Y:",
     "%d/%b/%Y ",
     "%d.%m.%Y ",
+    "%d.%m.%Y, ",
     "%d-%b-%Y ",
     "%d %b %Y ",
     "%d %B %Y ",
     "%b %d, %Y ",
+    "%b %d, %Y @ ",
     "%B %d, %Y ",
 ];
-const DAY_FIRST: [&str; 2] = ["%d/%m/%Y ", "%d-%m-%Y "];
-const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y ", "%m-%d-%Y "];
+const DAY_FIRST: [&str; 3] = ["%d/%m/%Y ", "%d/%m/%Y, ", "%d-%m-%Y "];
+const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y ", "%m/%d/%Y, ", "%m-%d-%Y "];
 const CLOCKS: [&str; 6] =
     ["%H:%M:%S%.f", "%H:%M:%S%.f %z", "%H:%M:%S%.f %:z", "%I:%M:%S%.f %p", "%H:%M", "%I:%M %p"];
+/// Browsers and spreadsheets put one before `PM`.
+const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
 /// Reads the times of one file.
 pub struct Times {
@@ -71,6 +75,7 @@ impl Times {
         let micros = match text {
             _ if text.len() > 64 => Err("is too long for a time"),
             _ if self.is_given => by_pattern(&self.pattern, text).ok_or("does not fit --time-format"),
+            _ if is_rounded(text) => Err("was rounded by a spreadsheet; save the column with all its digits"),
             _ => unix(text).map_or_else(|| self.date(text), Ok),
         };
         let in_range = |micros| u64::try_from(micros).ok().filter(|&micros| micros <= MAX_TIME);
@@ -80,6 +85,9 @@ impl Times {
     }
 
     fn date(&mut self, text: &str) -> Result<i128, &'static str> {
+        if text.contains(NO_BREAK_SPACES) {
+            return self.date(&text.replace(NO_BREAK_SPACES, " "));
+        }
         let zoneless = [" UTC", " GMT", " Z"].iter().find_map(|zone| text.strip_suffix(zone)).unwrap_or(text);
         if let Some(micros) = by_pattern(&self.pattern, zoneless).or_else(|| standard(zoneless, text)) {
             return Ok(micros);
@@ -101,6 +109,11 @@ impl Times {
         self.pattern = pattern;
         Ok(micros)
     }
+}
+
+/// A spreadsheet saves a long number as it shows it, like `1.76727E+12`, which leaves hours in doubt.
+fn is_rounded(text: &str) -> bool {
+    text.len() <= "1.76727E+12".len() && text.contains("E+") && unix(text).is_some()
 }
 
 /// Seconds or, where those would be thousands of years away, milli-, micro- or nanoseconds.

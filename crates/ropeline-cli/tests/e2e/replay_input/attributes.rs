@@ -25,12 +25,13 @@ fn a_combined_line_supplies_all_that_it_logs() {
 }
 
 #[test]
-fn what_syslog_or_a_container_runtime_puts_first_is_not_the_client() {
+fn what_syslog_grep_or_a_container_runtime_puts_first_is_not_the_client() {
     let line = |start| replay(format!(r#"{start} - ada {TIME} "GET / HTTP/1.1" 200 5"#));
     for start in [
         "Jan  1 12:00:00 10.0.0.9 nginx[812]: 192.0.2.7",
         "<190>1 2026-01-01T12:00:00Z web1 nginx - - - 192.0.2.7",
         "web-1  | 192.0.2.7",
+        "logs/access.log.1:192.0.2.7",
         "2026-01-01T12:00:00.1Z stdout F 192.0.2.7, 10.0.0.2",
     ] {
         assert_has(line(start), "ip: 192.0.2.7, user: ada, host: {not: '*'}");
@@ -113,6 +114,7 @@ fn costs_come_from_their_own_fields_or_a_sum_of_others() {
                   {"time":1,"ip":"a","cost":null}"#;
     assert_eq!(replay(json).each("remaining"), [97, 97, 96]);
     assert_eq!(replay(json).policy(budget).each("remaining"), [993, 893, 893]);
+    assert_eq!(replay(json.replace("cost", "Cost")).each("remaining"), [97, 97, 96]);
     for cost in ["-1", "1.5", "1.000"] {
         replay(format!("time,ip,cost\n1,a,{cost}")).fails(1, "line 2: `cost`");
     }

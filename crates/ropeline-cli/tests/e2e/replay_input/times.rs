@@ -12,6 +12,7 @@ fn spellings_of_one_moment_agree() {
         "1767268800",
         "1767268800,0",
         "1.7672688e9",
+        "1.7672688E+12",
         "1767268800000",
         "1767268800000000",
         "1767268800000000000",
@@ -25,7 +26,10 @@ fn spellings_of_one_moment_agree() {
         "01/Jan/2026:13:00:00 +0100",
         "01.01.2026 12:00:00",
         "1/1/2026 12:00:00 PM",
+        "1/1/2026, 12:00:00\u{202f}PM",
+        "1.1.2026, 12:00:00",
         "Jan 1, 2026 12:00:00",
+        "Jan 1, 2026 @ 12:00:00.000",
         "Thu, 01 Jan 2026 12:00:00 GMT",
     ];
     assert_eq!(at(&spellings).summary()["first_skipped"], serde_json::json!([]));
@@ -59,8 +63,21 @@ fn a_date_and_a_time_of_day_can_be_joined() {
 }
 
 #[test]
-fn a_spreadsheet_s_day_numbers_get_a_warning() {
+fn a_number_that_is_hardly_a_unix_time_gets_a_warning() {
     at(&["46023.5"]).warns("spreadsheet");
+    at(&["20260101"]).warns("--time-format");
+    at(&["202601011200"]).warns("--time-format");
+    assert_eq!(at(&["202601011200"]).with("--time-format", "%Y%m%d%H%M").each("time_ms"), [NOON_MS]);
+    let timed = || replay(r#"{"timestamp":1767268800,"time":0.013,"ip":"a"}"#);
+    timed().warns("durations");
+    assert_eq!(timed().with("--map", "time=timestamp").summary()["warnings"], serde_json::json!([]));
+}
+
+#[test]
+fn a_time_that_a_spreadsheet_rounded_is_refused() {
+    for time in ["1.76727E+12", "1,77E+09"] {
+        at(&[time]).fails(1, "rounded by a spreadsheet");
+    }
 }
 
 #[test]

@@ -12,11 +12,19 @@ fn a_table_reads_the_same_however_it_was_saved() {
         (b"Requests, by time\nDate\t2026-01-01\n\nip\tnote\tTimestamp\t\na\t\xe9\t1\na\t\t1\t\n", [5, 6]),
         (b"time|ip\r1|a\rtime|ip\r1|a\r", [2, 4]),
         (b"time,note,ip\n1,\"two\n\nlines, \"\"quoted\"\"\",a\n1,,a\n", [2, 5]),
+        (b"time, \"ip\"\n1, \"a\"\n1, a\n", [2, 3]),
+        (b"Date\ntime;ip;path\n1;a;/?fields=id,date,name,size\n1;a;/\n", [3, 4]),
     ] {
         assert_eq!(replay(table).each("line"), lines);
         assert_eq!(replay(table).each("remaining"), [99, 98]);
         assert_eq!(replay(table).summary()["skipped"], 0);
     }
+}
+
+#[test]
+fn a_repeated_column_gets_a_warning_if_it_is_read() {
+    replay("time,ip,ip\n1,a,b").warns("several columns `ip`");
+    assert_eq!(replay("time,ip,x,x\n1767268800,a,b,c").summary()["warnings"], serde_json::json!([]));
 }
 
 #[test]

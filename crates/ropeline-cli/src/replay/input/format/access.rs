@@ -37,6 +37,7 @@ impl<'a> AccessLine<'a> {
         let before = line[..open].trim_ascii();
         let bracket = memchr::memrchr(b'[', before).ok_or(NOT_A_LINE)?;
         let (host, peer, user) = who(before[..bracket].trim_ascii_end()).ok_or(NOT_A_LINE)?;
+        let peer = past_a_file_name(peer).unwrap_or(peer);
         let mut close = quotes.next().ok_or(CUT_OFF)?;
         let mut parsed = Self {
             host,
@@ -151,6 +152,14 @@ fn past_a_prefix(mut text: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
         text = rest;
     }
     None
+}
+
+/// `grep` puts the file's name and a colon first when it searches several.
+#[inline]
+fn past_a_file_name(peer: &[u8]) -> Option<&[u8]> {
+    let (name, rest) = peer.split_at(memchr(b':', peer)?);
+    let is_file = name.iter().any(|byte| b"./_".contains(byte)) && !name.contains(&b',');
+    (is_file && parse_address(&rest[1..]).is_some()).then(|| &rest[1..])
 }
 
 /// The first word, and what follows the spaces after it.

@@ -67,7 +67,8 @@ impl Fields for Object<'_> {
     }
 
     fn cost(&self, name: &str) -> Value<'_> {
-        self.field(name).or_else(|| self.field("cost.requests").filter(|_| name == "cost"))
+        let field = |name| text(self.find(name).or_else(|| self.find_by(name, str::eq_ignore_ascii_case))?);
+        field(name).or_else(|| field("cost.requests").filter(|_| name == "cost"))
     }
 }
 

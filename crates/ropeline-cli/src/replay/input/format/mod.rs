@@ -126,8 +126,8 @@ impl<'a> Reader<'a> {
     }
 
     /// What the user should know about a header.
-    pub fn advice(&self) -> Option<String> {
-        let Parser::Table(table) = &self.parser else { return None };
+    pub fn advice(&self) -> Vec<String> {
+        let Parser::Table(table) = &self.parser else { return Vec::new() };
         table.advice(self.plan)
     }
 

@@ -20,12 +20,13 @@ pub struct Header {
 }
 
 impl Header {
-    /// The widest of these numbered lines that names a time column. Anything above it is a title.
+    /// Of these numbered lines that name a time column, the one that most rows below fit, and then the widest.
+    /// Anything above it is a title.
     pub fn find(lines: &[(u64, &[u8])], plan: &Plan<'_>) -> Option<Self> {
-        let mut widest: Option<Self> = None;
+        let mut best: Option<(Self, (usize, usize))> = None;
         for separator in *b",\t;|" {
             let mut row = Row::new(separator);
-            for &(line, text) in lines {
+            for (index, &(line, text)) in lines.iter().enumerate() {
                 row.start(text);
                 let names = row.cells().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
                 let mut header = Self { line, separator, names };
@@ -34,12 +35,22 @@ impl Header {
                     Some(fields) => fields.iter().all(|field| header.column(field).is_some()),
                     None => header.time_column().is_some(),
                 };
-                if has_time && widest.as_ref().is_none_or(|other| header.names.len() > other.names.len()) {
-                    widest = Some(header);
+                if !has_time {
+                    continue;
+                }
+                let width = header.names.len();
+                // With the wrong separator, every row fits one column.
+                let fitting = lines[index + 1..].iter().filter(|(_, text)| {
+                    row.start(text);
+                    width > 1 && row.fits(width)
+                });
+                let merit = (fitting.count(), width);
+                if best.as_ref().is_none_or(|(_, other)| merit > *other) {
+                    best = Some((header, merit));
                 }
             }
         }
-        widest
+        best.map(|(header, _)| header)
     }
 
     /// An exact match, or else one that differs in letter case, or in having spaces, `_` or `-`.
@@ -81,7 +92,18 @@ impl Table {
         Ok(Self { time: header.time_column(), columns, row: Row::new(header.separator), header })
     }
 
-    pub fn advice(&self, plan: &Plan<'_>) -> Option<String> {
+    pub fn advice(&self, plan: &Plan<'_>) -> Vec<String> {
+        self.missing_column(plan).into_iter().chain(self.repeated_column()).collect()
+    }
+
+    fn repeated_column(&self) -> Option<String> {
+        let names = &self.header.names;
+        let mut read = self.columns.iter().map(|&(_, column)| column).chain(self.time);
+        let name = printable(&names[read.find(|&column| names[column + 1..].contains(&names[column]))?]);
+        Some(format!("has several columns `{name}`, and the first was read; rename the others"))
+    }
+
+    fn missing_column(&self, plan: &Plan<'_>) -> Option<String> {
         let (name, _) =
             plan.unmapped().find(|&(name, needed)| needed && self.header.column(name).is_none())?;
         let or_else = if name == "ip" { ", or count everyone together with --key '[]'" } else { "" };
@@ -98,7 +120,6 @@ impl Table {
     /// Takes further lines if a quoted cell goes on in them, and says what the row is.
     pub fn finish_row(&mut self, lines: &mut Lines) -> io::Result<Outcome> {
         let width = self.header.names.len();
-        let fits = |row: &Row| row.count >= width && row.cells().skip(width).all(<[u8]>::is_empty);
         if self.row.count == MOST_COLUMNS && !self.row.is_whole {
             return Ok(Outcome::Broken(format!("more than {MOST_COLUMNS} columns")));
         }
@@ -108,7 +129,7 @@ impl Table {
             let mut following = ahead[..ahead.len().min(CHUNK)].split(|&byte| byte == newline);
             // A row that is too wide already is given up, or each of many broken lines would read all that follow.
             let last = following.position(|line| self.row.feed(line) || self.row.count > width);
-            let Some(last) = last.filter(|_| self.row.is_whole && fits(&self.row)) else {
+            let Some(last) = last.filter(|_| self.row.is_whole && self.row.fits(width)) else {
                 return Ok(Outcome::Broken("a quote is not closed".into()));
             };
             for _ in 0..=last {
@@ -118,7 +139,7 @@ impl Table {
         let repeats_header = self.row.cells().take(width).eq(self.header.names.iter().map(String::as_bytes));
         Ok(if repeats_header || self.row.cells().all(<[u8]>::is_empty) {
             Outcome::Blank
-        } else if fits(&self.row) {
+        } else if self.row.fits(width) {
             Outcome::Request
         } else {
             Outcome::Broken(format!("the header has {width} columns, and this row {}", self.row.count))
@@ -179,7 +200,16 @@ impl Row {
 
     fn cell(&self, column: usize) -> &[u8] {
         let start = column.checked_sub(1).map_or(0, |before| self.ends[before]);
-        self.bytes.get(start..self.ends[column]).unwrap_or_default().trim_ascii()
+        let cell = self.bytes.get(start..self.ends[column]).unwrap_or_default();
+        match cell.trim_ascii() {
+            // The parser takes quotes for text when a space follows the separator.
+            [b'"', quoted @ .., b'"'] if cell.starts_with(b" ") => quoted,
+            trimmed => trimmed,
+        }
+    }
+
+    fn fits(&self, width: usize) -> bool {
+        self.count >= width && self.cells().skip(width).all(<[u8]>::is_empty)
     }
 
     fn cells(&self) -> impl Iterator<Item = &[u8]> {
