@@ -21,6 +21,16 @@ pub(super) fn in_condition(kind: Kind, text: &str) -> Option<&'static str> {
         }
         Kind::Path if has(&["?"]) => "loses all from its `?`; match a query with `query.NAME`",
         Kind::Path if has(&["/:", "/{", "/<"]) => "has no placeholders; write `*` for the part that varies",
+        Kind::Path if text.contains(char::is_whitespace) => {
+            "has white space; write several as a list, like `[/a, /b]`, or a space as `%20`"
+        }
+        Kind::Host if has(&["/"]) => "has a path; give `host` and `path` apart",
+        Kind::Host if text.contains(char::is_whitespace) => {
+            "has white space; write several as a list, like `[a, b]`"
+        }
+        Kind::Method if !text.chars().all(|c| c.is_ascii_alphanumeric() || "-_*".contains(c)) => {
+            "is not a method; write one like `GET`, or a list like `[GET, POST]`"
+        }
         Kind::Ip if looks_numeric() && parse_address(text.as_bytes()).is_none() => {
             "is not an address; write it like `10.0.0.1`, or a range like `10.0.0.0/24`"
         }

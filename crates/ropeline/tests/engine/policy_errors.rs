@@ -1,6 +1,7 @@
 //! A bad policy names its line and its text, and says what to write instead.
 
 use ropeline::Policy;
+use ropeline::unstable::warnings;
 
 fn assert_error(yaml: &str, line: usize, expected: &[&str]) {
     let error = Policy::from_yaml(yaml).expect_err(yaml);
@@ -31,6 +32,9 @@ fn a_bad_field_of_a_rule() {
         ("match: { a: !x y }", ["tag", "not:"]),
         ("match: { a: !not [y] }", ["tag", "not:"]),
         ("match: !not { a: y }", ["tag", "not:"]),
+        ("match: { path: “/api/*” }", ["`“/api/*”`", "curly quotes"]),
+        ("match: { path: /login\u{200b} }", ["/login", "U+200B"]),
+        ("match: { method: [GET,\u{a0}POST] }", ["POST", "U+00A0"]),
         ("cost:2", ["`cost:2`", "space after"]),
         ("sync: { every:1s }", ["`every:1s`", "space after"]),
         ("match: { jwt.sub: x }", ["`jwt.sub`", "reserved"]),
@@ -82,10 +86,29 @@ fn a_bad_file() {
     assert_error("rules:\n\t- name: a\n", 2, &["- name: a", "not tabs"]);
     assert_error("```yaml\nrules: []\n```\n", 1, &["Markdown fence"]);
     assert_error("rules:\n- name:\u{a0}a\n  key: ip\n", 2, &["U+00A0", "retype"]);
+    assert_error("r\0u\0l\0e\0s\0:\0", 1, &["UTF-8"]);
     assert_error("rules: []\n---\nrules: []\n", 3, &["second YAML document"]);
     assert_error("rules:\n- name: \"\\e[2J\"", 2, &["\\u{1b}[2J"]);
     assert!(Policy::from_yaml("# nothing\n").unwrap_err().to_string().contains("empty"));
     assert!(Policy::from_file("absent.yaml").unwrap_err().to_string().starts_with("absent.yaml: "));
+}
+
+#[test]
+fn values_that_were_run_together_get_a_warning() {
+    let warned = |condition: &str| {
+        let yaml = format!("rules: [{{ name: a, key: ip, limits: [5/s], match: {{ {condition} }} }}]");
+        warnings(&Policy::from_yaml(&yaml).unwrap(), true).concat()
+    };
+    for (condition, advice) in [
+        ("method: GET POST", "`[GET, POST]`"),
+        ("method: GET/POST", "`[GET, POST]`"),
+        ("path: -/a -/b", "`[/a, /b]`"),
+        ("host: a.example b.example", "`[a, b]`"),
+        ("host: a.example/api", "apart"),
+    ] {
+        assert!(warned(condition).contains(advice), "{condition}");
+    }
+    assert_eq!(warned("method: [m-search, 'P*'], path: /a%20b, query.q: '“a b”'"), "");
 }
 
 #[test]

@@ -95,6 +95,11 @@ pub(super) fn parse(source: &str) -> Result<Option<Node>, PolicyError> {
                 (closed.anchor, collection(closed, event == Event::MappingEnd)?)
             }
             Event::Scalar(text, style, anchor, _) => {
+                if style == ScalarStyle::Plain
+                    && let Some(advice) = pasted_edge(&text)
+                {
+                    return Err(error_at(line, format!("{}: {advice}", quoted(&without_secrets(&text)))));
+                }
                 let nothing = style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null");
                 let value = if nothing { Value::Nothing } else { Value::Text((*text).into()) };
                 weight += NODE_BYTES + text.len();
@@ -134,6 +139,17 @@ pub(super) fn parse(source: &str) -> Result<Option<Node>, PolicyError> {
         }
     }
     Ok(root)
+}
+
+/// Word processors and web pages leave marks that YAML keeps as part of a value, which then matches nothing.
+fn pasted_edge(text: &str) -> Option<String> {
+    if text.starts_with(['“', '”', '„', '‘', '’']) {
+        return Some(r#"YAML takes curly quotes for text; retype them as `"`"#.into());
+    }
+    let is_unseen =
+        |c: &char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{200e}' | '\u{2060}' | '\u{feff}');
+    let unseen = text.chars().take(1).chain(text.chars().next_back()).find(is_unseen)?;
+    Some(format!("U+{:04X} cannot be seen, and counts as text; retype the line", u32::from(unseen)))
 }
 
 fn collection(Open { line, children, .. }: Open, is_map: bool) -> Result<Node, PolicyError> {
@@ -179,6 +195,8 @@ fn syntax_error(source: &str, error: &ScanError) -> PolicyError {
     let (index, line) = lines.filter(|(_, line)| !line.trim().is_empty()).last().unwrap_or_default();
     let advice = if line.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs"
+    } else if line.contains('\0') {
+        "save the file as UTF-8"
     } else if line.starts_with("```") {
         "remove this Markdown fence"
     } else if line.contains('*') && (error.info().contains("anchor") || error.info().contains("alias")) {
