@@ -75,7 +75,7 @@ impl Meter for SlidingCounter {
         // Either the previous count fades enough within this window, or this count must in the next.
         let (fading, allowed, gone_in) = match units.checked_sub(this.current) {
             Some(allowed) => (this.previous, allowed, this.time_left(limit, now)),
-            None => (this.current, units, this.time_left(limit, now) + period),
+            None => (this.current, units, this.time_left(limit, now).saturating_add(period)),
         };
         let may_have_left = wide_mul(allowed, period).checked_div(fading.into());
         may_have_left.map_or(0, |left| gone_in.saturating_sub(saturate(left)))

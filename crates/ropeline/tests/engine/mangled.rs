@@ -1,6 +1,7 @@
 //! Damaged input is refused with a message or read consistently, and never panics.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use ropeline::store::{Call, Counter, Reply, Store};
 use ropeline::unstable::{describe, explain, warnings};
@@ -97,4 +98,15 @@ fn a_stored_counter_that_is_accepted_is_written_back_readable() {
         }
         assert!(accepted > 100);
     }
+}
+
+#[test]
+fn a_stored_window_past_the_end_of_time_gives_the_longest_wait() {
+    static STORED: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    let (version, time, keep_for, sliding_counter, window, current, previous) = (1, 0, 1, 2, NOON, 9, 0);
+    let words = [version, time, keep_for, sliding_counter, window, current, previous];
+    *STORED.lock().unwrap() = words.map(u64::to_le_bytes).concat();
+    let builder = Limiter::builder(policy(&per_user("{ rate: 5/min, algorithm: sliding_counter }")));
+    let limiter = builder.clock(ManualClock::at_micros(0)).store(OneCounter(&STORED)).build();
+    assert_eq!(limiter.check("ada").retry_after(), Some(Duration::from_hours(3_650 * 24)));
 }
