@@ -38,7 +38,7 @@ pub struct Policy {
     places: HashMap<Arc<str>, usize>,
     pub(crate) trusted_proxies: Ranges,
     pub(crate) ipv6_prefix: u8,
-    /// In lower case; may hold `*`.
+    /// May hold `*`.
     pub(crate) cors_origins: Vec<String>,
     pub(crate) headers: HeaderStyles,
 }

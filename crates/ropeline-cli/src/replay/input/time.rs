@@ -89,6 +89,9 @@ impl Times {
             return self.date(&text.replace(NO_BREAK_SPACES, " "));
         }
         let zoneless = [" UTC", " GMT", " Z"].iter().find_map(|zone| text.strip_suffix(zone)).unwrap_or(text);
+        if has_only_a_zones_name(zoneless) {
+            return Err("names its zone, which leaves the offset in doubt; write that, like +01:00");
+        }
         if let Some(micros) = by_pattern(&self.pattern, zoneless).or_else(|| standard(zoneless, text)) {
             return Ok(micros);
         }
@@ -109,6 +112,13 @@ impl Times {
         self.pattern = pattern;
         Ok(micros)
     }
+}
+
+/// Such as `12:00 CET` or `12:00[Europe/Berlin]`, which the standards' parsers would take for UTC.
+fn has_only_a_zones_name(text: &str) -> bool {
+    let word = text.rsplit_once(' ').map_or("", |(_, last)| last);
+    let is_named = word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    is_named || text.ends_with(']') && text.parse::<Timestamp>().is_err()
 }
 
 /// A spreadsheet saves a long number as it shows it, like `1.76727E+12`, which leaves hours in doubt.

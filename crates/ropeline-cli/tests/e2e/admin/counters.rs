@@ -37,7 +37,7 @@ async fn the_commands_say_why_a_client_is_refused_and_reset_it() {
     let (status, text) = run(&server, &["reset", "--rule", "api", &key]);
     assert!(status == Some(1) && text.contains("--admin-token"), "{text}");
     let (status, text) = with_token(&["reset", "--rule", "apo"]);
-    assert!(status == Some(2) && text.contains("which has `api`"), "{text}");
+    assert!(status == Some(2) && text.contains("names `apo`, but the policy has only `api`"), "{text}");
     assert!(!is_allowed(&server).await);
 
     let (status, text) = with_token(&["reset", "--rule", "api"]);

@@ -22,6 +22,7 @@ fn spellings_of_one_moment_agree() {
         "2026-01-01 12:00:00 UTC",
         "2026-01-01 07:00:00 -0500",
         "20260101T120000Z",
+        "2026-01-01T13:00:00+01:00[Europe/Berlin]",
         "2026/1/1 12:00",
         "01/Jan/2026:13:00:00 +0100",
         "01.01.2026 12:00:00",
@@ -77,6 +78,13 @@ fn a_number_that_is_hardly_a_unix_time_gets_a_warning() {
 fn a_time_that_a_spreadsheet_rounded_is_refused() {
     for time in ["1.76727E+12", "1,77E+09"] {
         at(&[time]).fails(1, "rounded by a spreadsheet");
+    }
+}
+
+#[test]
+fn a_zone_without_its_offset_is_refused() {
+    for time in ["1 Jan 2026 12:00:00 CET", "2026-01-01 12:00:00 CST", "2026-01-01T12:00:00[Europe/Berlin]"] {
+        at(&[time]).fails(1, "names its zone");
     }
 }
 

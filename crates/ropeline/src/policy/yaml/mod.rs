@@ -99,7 +99,7 @@ fn policy(root: &Node) -> Parsed<Policy> {
 }
 
 fn origin(node: &Node) -> Parsed<String> {
-    let origin = text(node)?.trim_end_matches('/').to_ascii_lowercase();
+    let origin = text(node)?.trim_end_matches('/').to_owned();
     let is_host = |host: &str| {
         !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_graphic() && !b"/*?#,".contains(&byte))
     };
