@@ -16,7 +16,7 @@ use std::net::IpAddr;
 /// struct Job { team: String }
 ///
 /// impl Attributes for Job {
-///     fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+///     fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
 ///         (name == "team").then(|| self.team.as_bytes().into())
 ///     }
 /// }
@@ -24,7 +24,7 @@ use std::net::IpAddr;
 pub trait Attributes {
     /// The value as it came: the limiter normalises it, and reads an empty one as missing. Names that
     /// start with `header.` are asked for in lower case.
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>>;
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>>;
 
     /// The `ip` attribute, if it is at hand already parsed.
     fn ip(&self) -> Option<IpAddr> {
@@ -43,7 +43,7 @@ pub trait Attributes {
 }
 
 impl Attributes for str {
-    fn get(&self, _name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, _name: &str) -> Option<Cow<'_, [u8]>> {
         None
     }
 
@@ -58,8 +58,8 @@ macro_rules! delegate {
     ($([$($generics:tt)*] $outer:ty => $inner:ty;)*) => {$(
         impl<$($generics)*> Attributes for $outer {
             #[inline]
-            fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
-                <$inner as Attributes>::get(self, name)
+            fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+                <$inner as Attributes>::attribute(self, name)
             }
             #[inline]
             fn ip(&self) -> Option<IpAddr> {
@@ -85,19 +85,19 @@ delegate! {
 }
 
 impl<K: AsRef<str>, V: AsRef<str>> Attributes for [(K, V)] {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         find(self.iter().map(|(name, value)| (name, value)), name)
     }
 }
 
 impl<K: AsRef<str>, V: AsRef<str>, S> Attributes for HashMap<K, V, S> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         find(self.iter(), name)
     }
 }
 
 impl<K: AsRef<str>, V: AsRef<str>> Attributes for BTreeMap<K, V> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         find(self.iter(), name)
     }
 }

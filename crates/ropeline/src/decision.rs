@@ -19,7 +19,8 @@ const STORE_RETRY: u64 = SECOND;
 /// Whether a request may go ahead, and the state of the limit that mattered most.
 ///
 /// That limit is, on refusal, the one with the longest wait, and otherwise the one with the least
-/// remaining. Its figures are `None` when no limit applied. Waits are exact to the microsecond.
+/// remaining. Its figures are `None` when no limit applied, or the outcome is `Unavailable`. Waits
+/// are exact to the microsecond.
 #[derive(Clone)]
 #[must_use = "a refused request must not go ahead"]
 pub struct Decision {

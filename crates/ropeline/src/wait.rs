@@ -30,6 +30,7 @@ pub struct Wait<'a, A: ?Sized> {
     request: &'a A,
     cost: Cost,
     timeout: Option<Duration>,
+    deadline: Option<Instant>,
 }
 
 impl Limiter {
@@ -57,7 +58,7 @@ impl Limiter {
     /// # }).unwrap();
     /// ```
     pub fn wait<'a, A: Attributes + ?Sized>(&'a self, request: &'a A) -> Wait<'a, A> {
-        Wait { limiter: self, request, cost: Cost::default(), timeout: None }
+        Wait { limiter: self, request, cost: Cost::default(), timeout: None, deadline: None }
     }
 }
 
@@ -72,9 +73,9 @@ impl<A: Attributes + ?Sized> Wait<'_, A> {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// The same as [`Wait::timeout`], for the time that is left until `deadline`.
+    /// The same as [`Wait::timeout`], for the time that is left until `deadline`. Of the two, the earlier holds.
     pub fn deadline(self, deadline: Instant) -> Self {
-        self.timeout(deadline.saturating_duration_since(Instant::now()))
+        Self { deadline: Some(deadline), ..self }
     }
 
     /// Waits on this thread.
@@ -95,7 +96,9 @@ impl<A: Attributes + ?Sized> IntoFuture for Wait<'_, A> {
             claim.quota =
                 Quota::new(&Terms { count_denied: false, ..claim.quota.rule.clone() }, *claim.limit());
         }
-        let deadline = self.timeout.map(|timeout| self.limiter.clock.now() + micros(timeout));
+        let time_left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let timeout = self.timeout.into_iter().chain(time_left).min();
+        let deadline = timeout.map(|timeout| self.limiter.clock.now() + micros(timeout));
         Box::pin(Waiter { limiter: self.limiter.clone(), claims, deadline }.run())
     }
 }
@@ -105,6 +108,7 @@ impl<A: ?Sized> fmt::Debug for Wait<'_, A> {
         out.debug_struct("Wait")
             .field("cost", &self.cost)
             .field("timeout", &self.timeout)
+            .field("deadline", &self.deadline)
             .finish_non_exhaustive()
     }
 }

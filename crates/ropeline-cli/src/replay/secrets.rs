@@ -39,8 +39,8 @@ struct Hidden<'a> {
 }
 
 impl Attributes for Hidden<'_> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
-        let value = self.request.get(name).filter(|value| !value.is_empty())?;
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        let value = self.request.attribute(name).filter(|value| !value.is_empty())?;
         let hidden = self.secrets.0.iter().any(|secret| secret == name);
         Some(if hidden { masked(&String::from_utf8_lossy(&value)).into_bytes().into() } else { value })
     }

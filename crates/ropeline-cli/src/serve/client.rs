@@ -21,6 +21,9 @@ use tokio::{
 
 use super::{body::Guard, limits::Limits, transport::Transport};
 
+/// Over HTTP/2, so short a write is a ping's answer or a farewell, and no sign that the client is reading.
+const CONTROL_FRAME_BYTES: usize = 64;
+
 pub struct Client {
     address: IpAddr,
     address_as_header: HeaderValue,
@@ -162,8 +165,10 @@ impl State {
         } else {
             self.unable_to_write_since = None;
             // hyper closes a request once it has buffered the last bytes, so this is still its answer.
-            if self.awaited.is_some_and(|(awaited, _)| awaited != Awaited::FirstHeaders) {
-                self.note_requests();
+            match (self.awaited, &written) {
+                (None | Some((Awaited::FirstHeaders, _)), _) => {}
+                (Some((Awaited::Reading, _)), Poll::Ready(Ok(..=CONTROL_FRAME_BYTES))) => {}
+                _ => self.note_requests(),
             }
         }
         written

@@ -109,8 +109,8 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
     } else {
         let mut settings = http1::Builder::new();
         settings.max_header_size(limits.max_header_size).header_read_timeout(None);
-        // `nc` and its kin close their half at once, and wait for the answer. On the gateway, that is leaving.
-        settings.half_close(role != Role::Gateway);
+        // `nc` and its kin close their half at once. Where requests are held, that must count as leaving.
+        settings.half_close(role == Role::Admin);
         let outcome = {
             let mut connection = pin!(settings.serve_connection(io, service).with_upgrades());
             let mut is_closing = false;

@@ -135,11 +135,11 @@ async fn requests_that_are_cancelled_together_leave_their_connection_open() {
 }
 
 #[tokio::test]
-async fn a_caller_of_the_api_may_close_its_half_first() {
+async fn a_caller_of_the_admin_listener_may_close_its_half_first() {
     let server = Server::start(&["--limit", "5/min"]);
     // Stopped, the server finds the request and its end together.
     server.signal("STOP");
-    let mut stream = send_raw(server.api(), "GET /healthz HTTP/1.0\r\n\r\n").await;
+    let mut stream = send_raw(server.admin(), "GET /healthz HTTP/1.0\r\n\r\n").await;
     stream.shutdown().await.unwrap();
     server.signal("CONT");
     assert!(read_until_closed(stream).await.starts_with("HTTP/1.0 200"));

@@ -15,7 +15,7 @@ use crate::store::{Action, Claim, Reading, Store};
 
 #[derive(Clone)]
 pub(crate) enum Backend {
-    /// Called directly: it cannot fail, wait or allocate.
+    /// Called directly: it cannot fail or wait.
     Memory(MemoryStore),
     Shared(Arc<SharedStore>),
 }

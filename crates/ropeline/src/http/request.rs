@@ -111,7 +111,7 @@ impl<'a> HttpRequest<'a> {
 }
 
 impl Attributes for HttpRequest<'_> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         let value = match name {
             "ip" => match self.client? {
                 Client::Address(address) => return Some(address.to_string().into_bytes().into()),

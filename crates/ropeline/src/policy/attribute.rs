@@ -87,7 +87,7 @@ impl Attribute {
     pub(super) fn given<'a>(&self, request: &'a (impl Attributes + ?Sized)) -> Option<Cow<'a, [u8]>> {
         let value = match request.bare_key() {
             Some(key) => Some(key.as_bytes().into()),
-            None => request.get(&self.name),
+            None => request.attribute(&self.name),
         };
         value.filter(|value| !value.is_empty())
     }
@@ -155,7 +155,10 @@ impl<'a, A: Attributes + ?Sized> View<'a, A> {
 
     /// Browsers send these without the page's headers and cookies.
     pub(crate) fn is_preflight(&self) -> bool {
-        self.request.get("method").is_some_and(|method| method.eq_ignore_ascii_case(b"OPTIONS"))
-            && self.request.get("header.access-control-request-method").is_some_and(|value| !value.is_empty())
+        self.request.attribute("method").is_some_and(|method| method.eq_ignore_ascii_case(b"OPTIONS"))
+            && self
+                .request
+                .attribute("header.access-control-request-method")
+                .is_some_and(|value| !value.is_empty())
     }
 }

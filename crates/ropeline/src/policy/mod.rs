@@ -66,7 +66,7 @@ impl Policy {
 
     /// Whether an address is among `trusted_proxies`, so that its `X-Forwarded-For` is believed.
     #[inline]
-    pub fn trusts(&self, address: IpAddr) -> bool {
+    pub(crate) fn trusts(&self, address: IpAddr) -> bool {
         !self.trusted_proxies.is_empty() && self.trusted_proxies.contains(address.to_canonical())
     }
 

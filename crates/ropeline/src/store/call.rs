@@ -120,9 +120,15 @@ pub(crate) struct Reading {
 }
 
 /// The result of a [`Call`], made by [`Call::apply`].
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Answer {
     pub(crate) now: u64,
     /// One for each claim, in order.
     pub(crate) readings: Few<Reading>,
+}
+
+impl Answer {
+    pub(crate) fn without_readings(now: u64) -> Self {
+        Self { now, readings: Few::new() }
+    }
 }

@@ -58,6 +58,8 @@ pub use crate::error::StoreError;
 pub type Reply<'a> = Pin<Box<dyn Future<Output = Result<Answer, StoreError>> + Send + 'a>>;
 
 /// Keeps counters. See the [module's documentation](self) for an example.
+///
+/// Rules with `sync` decide locally only on a `RedisStore` itself. On a store that wraps one, they stay exact.
 pub trait Store: Any + Send + Sync {
     /// Runs a call atomically, at most once.
     ///

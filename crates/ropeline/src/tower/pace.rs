@@ -103,10 +103,11 @@ where
 struct Outbound<'a>(HttpRequest<'a>);
 
 impl Attributes for Outbound<'_> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         // A client that adds the host further in, as tonic's does, talks to only one.
-        let host =
-            || self.0.get("host").map_or(b"the one host".into(), |host| host.to_ascii_lowercase().into());
-        if name == "key" { Some(host()) } else { self.0.get(name) }
+        let host = || {
+            self.0.attribute("host").map_or(b"the one host".into(), |host| host.to_ascii_lowercase().into())
+        };
+        if name == "key" { Some(host()) } else { self.0.attribute(name) }
     }
 }

@@ -80,12 +80,12 @@ impl Described<'_> {
 }
 
 impl Attributes for Described<'_> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         let value = match self.reader(name) {
             Some(read) => {
                 read(self.head).filter(|text| !text.is_empty()).map(|text| text.into_bytes().into())
             }
-            None => self.http.get(name),
+            None => self.http.attribute(name),
         };
         if value.is_none() && name == "ip" {
             self.missed_ip.set(true);

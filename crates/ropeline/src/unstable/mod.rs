@@ -10,7 +10,7 @@ pub mod replay;
 mod shorthand;
 mod words;
 
-pub use self::reads::{attributes_read, reads_header, rule_names, shares_when_missing, units};
+pub use self::reads::{attributes_read, reads_header, rule_names, shares_when_missing, trusts, units};
 pub use self::shorthand::Shorthand;
 pub use self::words::{describe, explain, summaries, warnings};
 pub use crate::clock::{MAX_TIME, millis_rounded_up, seconds_rounded_up};

@@ -1,12 +1,19 @@
 //! What a policy holds and reads, so that a proxy or a reader of logs drops nothing that can sway a decision.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use crate::policy::{Policy, Rule};
 
 /// The name of each rule, in the order of the file, and whether it is a shadow.
 pub fn rule_names(policy: &Policy) -> impl Iterator<Item = (&str, bool)> {
     policy.rules.iter().map(|rule| (&*rule.terms.name, rule.terms.shadow))
+}
+
+/// Whether an address is among `trusted_proxies`.
+#[inline]
+pub fn trusts(policy: &Policy, address: IpAddr) -> bool {
+    policy.trusts(address)
 }
 
 /// Whether any key or condition reads the header with this lower-case name.

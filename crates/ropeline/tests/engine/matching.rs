@@ -75,7 +75,7 @@ fn an_override_needs_all_of_its_conditions() {
 fn a_callers_own_attributes_are_normalised_too() {
     struct MappedAndEmpty;
     impl Attributes for MappedAndEmpty {
-        fn get(&self, _: &str) -> Option<Cow<'_, [u8]>> {
+        fn attribute(&self, _: &str) -> Option<Cow<'_, [u8]>> {
             Some(Cow::Borrowed(b""))
         }
         fn ip(&self) -> Option<IpAddr> {

@@ -47,7 +47,9 @@ fn an_ipv6_client_is_a_network_of_64_bits_unless_the_policy_says_otherwise() {
 #[test]
 fn a_proxy_is_trusted_at_its_mapped_address() {
     let policy = policy("{ trusted_proxies: 10.0.0.0/8, rules: [] }");
-    let trusted = [10, 11].map(|first| policy.trusts(Ipv4Addr::new(first, 0, 0, 1).to_ipv6_mapped().into()));
+    let trusted = [10, 11].map(|first| {
+        ropeline::unstable::trusts(&policy, Ipv4Addr::new(first, 0, 0, 1).to_ipv6_mapped().into())
+    });
     assert_eq!(trusted, [true, false]);
 }
 

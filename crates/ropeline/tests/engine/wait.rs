@@ -258,3 +258,14 @@ fn limiters_that_share_only_redis_are_paced_together() {
         Limiter::builder(policy(&per_user("1/5ms"))).store(store).build()
     }));
 }
+
+#[test]
+fn a_deadline_counts_the_time_before_the_wait_begins() {
+    let (limiter, _) = limiter(&per_user("1/200ms"));
+    assert!(limiter.check("ada").is_allowed());
+    let wait = limiter.wait("ada").deadline(Instant::now() + Duration::from_millis(210));
+    // An `Instant` is real time, whatever the limiter's clock.
+    std::thread::sleep(Duration::from_millis(20));
+    let outcome = wait.into_future().as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    assert!(matches!(outcome, Poll::Ready(Err(WaitError::TimedOut))));
+}

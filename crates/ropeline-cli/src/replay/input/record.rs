@@ -57,7 +57,7 @@ pub struct Request<'a> {
 }
 
 impl Attributes for Request<'_> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         if let ("ip", Some(address)) = (name, self.record.address) {
             return Some(address.to_string().into_bytes().into());
         }

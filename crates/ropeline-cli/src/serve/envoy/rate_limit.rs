@@ -37,7 +37,8 @@ pub async fn answer(
     })?;
 
     let (decision, policy) = (&decisions.overall, observed.policy());
-    let origin = descriptors.iter().find_map(|sent| sent.get("header.origin")?.as_ref().try_into().ok());
+    let origin =
+        descriptors.iter().find_map(|sent| sent.attribute("header.origin")?.as_ref().try_into().ok());
     let response = if decision.is_allowed() {
         let mut response = match queue.hold(decision.delay()).await {
             Ok(()) => Response::default(),

@@ -10,7 +10,10 @@ use http::{
     },
     request::Parts,
 };
-use ropeline::{Policy, unstable::reads_header};
+use ropeline::{
+    Policy,
+    unstable::{reads_header, trusts},
+};
 
 use super::upstream::Upstream;
 use crate::serve::client::Client;
@@ -28,7 +31,7 @@ pub fn prepare_request(
     upstream: &Upstream,
 ) {
     let headers = &mut head.headers;
-    let trusted = policy.trusts(client.address());
+    let trusted = trusts(policy, client.address());
     let takes_trailers = lists(headers, &TE, "trailers");
     let host = match head.uri.authority() {
         Some(authority) => authority.as_str().rsplit('@').next().and_then(|host| host.parse().ok()),

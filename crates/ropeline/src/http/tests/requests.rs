@@ -17,7 +17,7 @@ fn policy() -> Policy {
 
 /// An attribute as text, with `-` for a missing one.
 fn shown(request: &HttpRequest<'_>, name: &str) -> String {
-    request.get(name).map_or("-".into(), |value| value.escape_ascii().to_string())
+    request.attribute(name).map_or("-".into(), |value| value.escape_ascii().to_string())
 }
 
 fn attribute(name: &str, peer: &str, uri: &str, lines: Lines<'_>) -> String {

@@ -38,7 +38,7 @@ impl Exact {
 
     async fn route(&self, call: &Call) -> Outcome {
         let mut slots = call.claims.iter().map(|claim| self.lanes.slot_of(claim));
-        let Some(slot) = slots.next() else { return Ok(Answer { now: call.now, ..Answer::default() }) };
+        let Some(slot) = slots.next() else { return Ok(Answer::without_readings(call.now)) };
         if slots.any(|other| other != slot) {
             return self.in_time(self.run_in_parts(call, Split::BySlot)).await;
         }

@@ -51,7 +51,7 @@ pub struct RedisStore {
 }
 
 impl RedisStore {
-    /// A store with the default settings. It fails only if the URL is not valid.
+    /// A store with the default settings. It does not wait for Redis, and so does not fail if Redis is down.
     pub fn open(url: &str) -> Result<Self, StoreError> {
         Self::builder(url).build()
     }

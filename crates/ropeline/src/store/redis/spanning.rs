@@ -69,7 +69,7 @@ fn parts_of(lanes: &Lanes, call: &Call, split: Split) -> Vec<Part> {
         slot: slots[positions[0]],
         call: Call { claims: positions.iter().map(|&position| call.claims[position]).collect(), ..*call },
         positions: positions.to_vec(),
-        answer: Answer::default(),
+        answer: Answer::without_readings(0),
     };
     positions.chunk_by(|&one, &next| split == Split::BySlot && slots[one] == slots[next]).map(part).collect()
 }

@@ -41,7 +41,8 @@ impl<E: Entry> Descriptor<'_, E> {
 
     /// Whether a rule is about this descriptor, and not about every call or every call of a domain.
     pub(super) fn is_read_by(&self, rule: &Rule) -> bool {
-        rule.attributes().any(|attribute| attribute.name != DOMAIN && self.get(&attribute.name).is_some())
+        rule.attributes()
+            .any(|attribute| attribute.name != DOMAIN && self.attribute(&attribute.name).is_some())
     }
 
     /// Its first entries as people may see them. No rule says which are secrets, so all are masked.
@@ -63,7 +64,7 @@ impl<E: Entry> Descriptor<'_, E> {
 }
 
 impl<E: Entry> Attributes for Descriptor<'_, E> {
-    fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+    fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         if name == DOMAIN {
             return Some(self.domain.into());
         }

@@ -31,7 +31,7 @@ fn a_policy_with_every_field_of_format_1_decides_as_it_did() {
         let decision = limiter.check_with_cost(request, Cost::default().and("tokens", 700));
         assert_eq!((decision.is_allowed(), decision.remaining()), (true, remaining), "{request:?}");
     }
-    assert!(limiter.policy().trusts([10, 1, 2, 3].into()));
+    assert!(ropeline::unstable::trusts(limiter.policy(), [10, 1, 2, 3].into()));
     assert_eq!(limiter.check(&[("trial", "1")]).shadow_denied().collect::<Vec<_>>(), ["trial"]);
 }
 
