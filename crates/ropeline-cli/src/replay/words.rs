@@ -101,5 +101,6 @@ mod tests {
         assert_eq!([0, 999, 1_001].map(delay), ["–", "999 ms", "1.1 s"]);
         assert_eq!(period(0, HOUR), "1 Jan 1970, 00:00:00 to 01:00:00 UTC");
         assert_eq!(period(0, 40 * DAY), "1 Jan 1970, 00:00:00 to 10 Feb 1970, 00:00:00 UTC");
+        assert_eq!(period(0, u64::MAX), "1 Jan 1970, 00:00:00 to 30 Dec 9999, 22:00:00 UTC");
     }
 }

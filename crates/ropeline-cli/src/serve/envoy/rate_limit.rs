@@ -1,4 +1,4 @@
-//! `ShouldRateLimit`: a call as descriptors, and the decisions as Envoy reads it.
+//! `ShouldRateLimit`: a call as descriptors, and the decisions as Envoy reads them.
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response};

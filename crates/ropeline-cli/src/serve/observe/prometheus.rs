@@ -8,7 +8,7 @@ use prometheus_client::{
     metrics::MetricType,
     registry::Registry,
 };
-use ropeline::{MemoryStore, RedisStore};
+use ropeline::RedisStore;
 
 use super::{
     Observer, UpstreamError,
@@ -27,8 +27,7 @@ impl Observer {
         registry.register_collector(Box::new(Scrape {
             rules: total.rules(current.limiter().policy()),
             total,
-            memory: stores.memory.clone(),
-            redis: stores.redis.clone(),
+            stores: stores.clone(),
             reloads: current.status(),
             lost_log_lines: self.lost_log_lines.dropped_lines() as u64,
         }));
@@ -42,8 +41,7 @@ impl Observer {
 struct Scrape {
     total: Tally,
     rules: Vec<Rule>,
-    memory: MemoryStore,
-    redis: Option<RedisStore>,
+    stores: Stores,
     reloads: ReloadStatus,
     lost_log_lines: u64,
 }
@@ -88,7 +86,7 @@ impl Scrape {
     }
 
     fn stores(&self, page: &mut Page<'_>) -> fmt::Result {
-        let (memory, redis) = (&self.memory, self.redis.as_ref());
+        let (memory, redis) = (&self.stores.memory, self.stores.redis.as_ref());
         let is_up = redis.is_none_or(RedisStore::is_up);
         let errors = redis.map_or(0, RedisStore::errors);
         let unacknowledged = redis.map_or(0, RedisStore::unacknowledged_units);
