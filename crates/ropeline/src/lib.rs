@@ -73,6 +73,7 @@ mod per_process;
 mod policy;
 mod quota;
 mod rate;
+mod short_text;
 #[cfg(feature = "unstable")]
 mod state_dir;
 pub mod store;

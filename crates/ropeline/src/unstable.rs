@@ -118,7 +118,7 @@ pub async fn adjust<'a>(
     limiter.claim(request, amount, &mut claims).await;
     let adjusted = limiter.adjust_claims(&claims, amount).await?;
     let touched = crate::limiter::adjust::rules_touched(&claims);
-    Ok((adjusted, touched.map(|rule| limiter.policy().rule_name(rule).as_str()).collect()))
+    Ok((adjusted, touched.map(|rule| limiter.policy().rule_name(rule)).collect()))
 }
 
 /// Inspects one rule or all, with what is remembered of the client's refusals.

@@ -6,12 +6,11 @@ pub(crate) mod report;
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use smol_str::SmolStr;
-
 use crate::algorithm::{Meter, SLOT_WAIT, Snapshot};
 use crate::limit::{Algorithm, Limit};
 use crate::quota::Quota;
 use crate::rate::{MILLISECOND, SECOND};
+use crate::short_text::ShortText;
 use crate::store::Reading;
 
 /// The wait that a caller is told when nobody can know it: until the store is back, or the queue has room.
@@ -114,48 +113,54 @@ pub struct Decision {
     pub(crate) degraded: bool,
     now: u64,
     delay: u64,
-    /// A short name is copied, so that threads do not contend for a reference count.
-    rule: Option<SmolStr>,
+    /// Empty if no rule is reported.
+    rule: ShortText,
     /// The figures need divisions, so they are worked out from this only when they are asked for.
     counter: Option<(Limit, Snapshot)>,
     cost: u64,
     /// The lockout or pause of the reported rule or, if no limit is reported, the block.
     penalty: Option<RunningPenalty>,
     /// The names stand in one string, one on each line, which keeps a decision small.
-    shadow_denied: SmolStr,
+    shadow_denied: ShortText,
 }
 
 impl Decision {
     /// What [`Report::decision`](report::Report::decision) gives for a request that met a single limit.
     #[inline(always)]
-    pub(crate) fn of_one(rule: &SmolStr, quota: &Quota, cost: u64, now: u64, reading: Reading) -> Self {
+    pub(crate) fn of_one(rule: &ShortText, quota: &Quota, cost: u64, now: u64, reading: Reading) -> Self {
         if quota.rule.shadow {
-            let shadow_denied = if reading.fitted { SmolStr::default() } else { rule.clone() };
-            return Self { shadow_denied, ..Self::unlimited(now) };
+            return Self::of_one_shadow(rule, reading.fitted, now);
         }
         Self {
             outcome: Outcome::of(quota, cost, reading.fitted),
             degraded: false,
             now,
             delay: if reading.fitted { delay(&quota.limit, cost, reading.after, now) } else { 0 },
-            rule: Some(rule.clone()),
+            rule: rule.clone(),
             counter: Some((quota.limit, reading.after)),
             cost,
             penalty: None,
-            shadow_denied: SmolStr::default(),
+            shadow_denied: ShortText::default(),
         }
+    }
+
+    /// It is never inlined, so that the usual decision is written straight to its place, and not put together first.
+    #[inline(never)]
+    fn of_one_shadow(rule: &ShortText, has_room: bool, now: u64) -> Self {
+        let shadow_denied = if has_room { ShortText::default() } else { rule.clone() };
+        Self { shadow_denied, ..Self::unlimited(now) }
     }
 
     /// The decision on a request that met no limit.
     #[inline]
     pub(crate) fn unlimited(now: u64) -> Self {
-        let (outcome, shadow_denied) = (Outcome::Allowed, SmolStr::default());
+        let (outcome, shadow_denied) = (Outcome::Allowed, ShortText::default());
         Self {
             outcome,
             degraded: false,
             now,
             delay: 0,
-            rule: None,
+            rule: ShortText::default(),
             counter: None,
             cost: 0,
             penalty: None,
@@ -187,7 +192,7 @@ impl Decision {
 
     /// The name of the rule that the figures describe.
     pub fn rule(&self) -> Option<&str> {
-        self.rule.as_deref()
+        Some(self.rule.as_str()).filter(|name| !name.is_empty())
     }
 
     /// The limit's capacity.

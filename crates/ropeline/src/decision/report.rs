@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use smallvec::SmallVec;
+use smol_str::SmolStr;
 
 use super::{Decision, Outcome, Reason, RunningPenalty, delay, retry_after};
 use crate::algorithm::{MAX_USED, Meter, Snapshot};
@@ -86,9 +87,9 @@ impl<'a> Report<'a> {
         let closed =
             || chosen().map(|position| &self.claims[position]).find(|claim| self.has_failed_closed(claim));
         if self.failed_closed() {
-            let rule = closed().map(|claim| self.policy.rule_name(claim.quota.rule.id).clone());
+            let rule = closed().map(|claim| self.policy.short_name(claim.quota.rule.id).clone());
             let outcome = if rule.is_some() { Outcome::Unavailable } else { Outcome::Allowed };
-            return Decision { outcome, rule, degraded, ..Decision::unlimited(now) };
+            return Decision { outcome, rule: rule.unwrap_or_default(), degraded, ..Decision::unlimited(now) };
         }
 
         // A correction is made even on a counter that is overdrawn.
@@ -132,7 +133,7 @@ impl<'a> Report<'a> {
         };
         if !shadow_denied.is_empty() {
             let names = shadow_denied.iter().flat_map(|&id| ["\n", self.policy.rule_name(id)]);
-            decision.shadow_denied = names.skip(1).collect();
+            decision.shadow_denied = names.skip(1).collect::<SmolStr>().as_str().into();
         }
         decision.delay = delay;
         decision.degraded = degraded;
@@ -250,7 +251,7 @@ impl<'a> Report<'a> {
 
     #[inline]
     fn decision_of(&self, claim: &Claim, reading: Reading) -> Decision {
-        let rule = self.policy.rule_name(claim.quota.rule.id);
+        let rule = self.policy.short_name(claim.quota.rule.id);
         Decision::of_one(rule, &claim.quota, claim.cost(), self.answer.now, reading)
     }
 

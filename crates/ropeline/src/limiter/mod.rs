@@ -32,8 +32,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use smol_str::SmolStr;
-
 pub use self::builder::LimiterBuilder;
 use self::claim::{Amounts, OwnCost};
 pub use self::counters::Scope;
@@ -58,6 +56,7 @@ use crate::limit::Limit;
 use crate::policy::Policy;
 use crate::policy::exceptions::ExceptionsInForce;
 use crate::quota::Quota;
+use crate::short_text::ShortText;
 use crate::store::memory::MemoryStore;
 use crate::store::{Action, Claim, Claims};
 
@@ -289,7 +288,7 @@ impl Limiter {
         }
         match (&claims[..], short_cut.filter(|_| !self.policy.may_wait)) {
             ([claim], Some((store, now))) => {
-                let rule = self.policy.rule_name(claim.quota.rule.id);
+                let rule = self.policy.short_name(claim.quota.rule.id);
                 check_one(store, rule, &claim.quota, claim.key, claim.cost(), now)
             }
             (claims, Some((store, now))) => {
@@ -302,7 +301,7 @@ impl Limiter {
     }
 }
 
-fn check_one(store: &MemoryStore, rule: &SmolStr, quota: &Quota, key: u128, cost: u64, now: u64) -> Decision {
+fn check_one(store: &MemoryStore, rule: &ShortText, quota: &Quota, key: u128, cost: u64, now: u64) -> Decision {
     store.check_one(
         quota,
         key,

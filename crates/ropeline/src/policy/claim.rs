@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smol_str::SmolStr;
-
 use super::amend::Quotas;
 use super::condition::Untested;
 use super::ending::{Booking, Ending, OpenRule};
@@ -16,6 +14,7 @@ use crate::attributes::Attributes;
 use crate::digest::Digester;
 use crate::lookup::Pending;
 use crate::quota::Quota;
+use crate::short_text::ShortText;
 use crate::store::call::Detail;
 use crate::store::{Claim, Claims};
 
@@ -158,13 +157,13 @@ impl Policy {
 
     /// A short cut to [`Policy::claim`] for one limit on a plain key, as [`Limiter::new`](crate::Limiter::new)
     /// makes. It gives the rule's name, the quota, the key and the cost. `None` says only that the short cut does not apply.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lone_limit(
         &self,
         request: &(impl Attributes + ?Sized),
         digester: Digester,
         amount: impl Fn(&CompiledRule, u64) -> Option<i64>,
-    ) -> Option<(&SmolStr, &Quota, u128, u64)> {
+    ) -> Option<(&ShortText, &Quota, u128, u64)> {
         let [rule] = &self.rules[..] else { return None };
         let is_plain = rule.overrides.is_empty()
             && rule.plan.is_none()
@@ -174,6 +173,6 @@ impl Policy {
             return None;
         };
         let cost = amount(rule, rule.cost)?.max(0) as u64;
-        Some((&rule.name, quota, rule.key.plain_digest(request, digester)?, cost))
+        Some((&rule.short_name, quota, rule.key.plain_digest(request, digester)?, cost))
     }
 }

@@ -138,7 +138,7 @@ impl Key {
     }
 
     /// [`Key::digest`] without a [`View`], if the key is one attribute that is present and has no normal form.
-    #[inline]
+    #[inline(always)]
     pub(super) fn plain_digest(
         &self,
         request: &(impl Attributes + ?Sized),

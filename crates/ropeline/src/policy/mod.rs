@@ -39,7 +39,7 @@ pub(crate) mod yaml;
 
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use smol_str::SmolStr;
@@ -58,6 +58,7 @@ use self::view::View;
 use self::vocabulary::Vocabulary;
 use crate::attributes::Attributes;
 use crate::quota::RuleId;
+use crate::short_text::ShortText;
 
 /// The name that is reported for a limit which a caller brings itself, and which belongs to no rule.
 pub const OWN_LIMIT_RULE: &str = "descriptor-limit";
@@ -158,9 +159,15 @@ impl Policy {
 
     /// The name under which a claim is reported.
     #[inline]
-    pub(crate) fn rule_name(&self, rule: RuleId) -> &SmolStr {
-        static NO_RULE: SmolStr = SmolStr::new_static(OWN_LIMIT_RULE);
-        self.rules.get(rule.position()).map_or(&NO_RULE, |rule| &rule.name)
+    pub(crate) fn rule_name(&self, rule: RuleId) -> &str {
+        self.rules.get(rule.position()).map_or(OWN_LIMIT_RULE, |rule| &rule.name)
+    }
+
+    /// The same, as a decision carries it.
+    #[inline]
+    pub(crate) fn short_name(&self, rule: RuleId) -> &ShortText {
+        static NO_RULE: LazyLock<ShortText> = LazyLock::new(|| OWN_LIMIT_RULE.into());
+        self.rules.get(rule.position()).map_or_else(|| &*NO_RULE, |rule| &rule.short_name)
     }
 }
 

@@ -14,12 +14,15 @@ use super::overrides::Overrides;
 use super::plan::Plan;
 use super::view::View;
 use crate::attributes::Attributes;
+use crate::short_text::ShortText;
 use crate::quota::{Quota, Terms};
 use crate::rate::Zone;
 
 #[derive(Debug, Clone)]
 pub(crate) struct CompiledRule {
     pub(crate) name: SmolStr,
+    /// The same, as a decision carries it.
+    pub(super) short_name: ShortText,
     pub(crate) terms: Terms,
     pub(crate) when: Conditions,
     pub(crate) key: Key,

@@ -100,6 +100,7 @@ fn compile_rule(
     let selector = selector(&rule.when);
     let compiled = CompiledRule {
         name: name.into(),
+        short_name: name.into(),
         terms,
         when: conditions(&selector, regexes),
         key: Key::new(name, &rule.key),

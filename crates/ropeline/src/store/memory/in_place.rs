@@ -25,9 +25,9 @@ impl MemoryStore {
         now: u64,
         read: impl FnOnce(u64, Reading) -> T,
     ) -> T {
-        let in_place = match quota.limit.algorithm {
-            _ if quota.limit.capacity == 0 => Err(read),
-            Algorithm::Concurrent | Algorithm::Penalty => Err(read),
+        match quota.limit.algorithm {
+            _ if quota.limit.capacity == 0 => self.check_plainly(quota, key, cost, now, read),
+            Algorithm::Concurrent | Algorithm::Penalty => self.check_plainly(quota, key, cost, now, read),
             Algorithm::TokenBucket | Algorithm::LeakyBucket => {
                 self.check_in_place(Slot::bucket, quota, key, cost, now, read)
             }
@@ -36,37 +36,37 @@ impl MemoryStore {
                 self.check_in_place(Slot::sliding_counter, quota, key, cost, now, read)
             }
             Algorithm::SlidingLog => match self.check_log_in_place(quota, key, cost, now) {
-                Some((now, reading)) => Ok(read(now, reading)),
-                None => Err(read),
+                Some((now, reading)) => read(now, reading),
+                None => self.check_plainly(quota, key, cost, now, read),
             },
-        };
-        in_place.unwrap_or_else(|read| self.check_plainly(quota, key, cost, now, read))
+        }
     }
 
-    /// Hands `read` back if the counter has no slot yet, or its limit has changed.
+    /// Falls back to the plain way if the counter has no slot yet, or its limit has changed.
     #[inline(always)]
-    fn check_in_place<C: Compact, T, F: FnOnce(u64, Reading) -> T>(
+    fn check_in_place<C: Compact, T>(
         &self,
         unpack: impl Fn(&Slot) -> C,
         quota: &Quota,
         key: u128,
         cost: u64,
         now: u64,
-        read: F,
-    ) -> Result<T, F> {
+        read: impl FnOnce(u64, Reading) -> T,
+    ) -> T {
         let ((index, fingerprint), limit_id) = (self.0.locate(key, quota), LimitId::preferred_by(quota));
         let mut shard = self.0.shards[index].0.lock();
         let now = shard.now.max(now);
         shard.now = now;
         let Some(slot) = shard.slot(fingerprint).filter(|slot| slot.head.limit_id() == limit_id) else {
-            return Err(read);
+            drop(shard);
+            return self.check_plainly(quota, key, cost, now, read);
         };
         let mut counter = unpack(slot);
         let reading = check_alone(quota, cost, now, &mut counter);
         *slot = Slot::pack(Head::new(fingerprint, limit_id, !reading.fitted), &reading.after);
         drop(shard);
         self.0.maintain(now);
-        Ok(read(now, reading))
+        read(now, reading)
     }
 
     /// The same for a log, which never has `count_denied`.
