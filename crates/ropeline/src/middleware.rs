@@ -29,7 +29,7 @@ use http::header::ORIGIN;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 
 use crate::http::supplied::{Supplied, Supplier, check_body_keys};
-use crate::http::{Finisher, Follow, HttpPermit, HttpRequest, add_headers};
+use crate::http::{Finisher, Follow, HttpPermit, HttpRequest, RequestHead, add_headers};
 use crate::limiter::permit::OpenRequest;
 use crate::policy::source::{AttributeName, Source, canonical_name};
 use crate::{Cost, Decision, Limiter, Operation, Policy, PolicyError};
@@ -81,7 +81,11 @@ impl Incoming {
         let limiter = limiter.clone();
         Operation::of(async move {
             let (head, policy) = (&self.head, limiter.policy());
-            let http = HttpRequest::new(head.method(), head.uri(), head.headers(), self.peer, policy);
+            let http = HttpRequest::new(
+                &RequestHead::new(head.method(), head.uri(), head.headers()),
+                self.peer,
+                policy,
+            );
             let (request, origin) = (Supplied::new(http, &self), head.headers().get(ORIGIN));
             if let Some(error) = request.check_peer(&limiter, NO_PEER) {
                 return Err(error.into());

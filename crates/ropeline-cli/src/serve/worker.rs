@@ -6,7 +6,7 @@ use std::{cell::RefCell, rc::Rc, sync::Arc};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{Either, Full};
-use ropeline::Limiter;
+use ropeline::{Limiter, unstable::http::OwnAnswer};
 use tokio::task::spawn_local;
 
 use super::{
@@ -15,10 +15,12 @@ use super::{
     args::Limits,
     capacity::{BodyMemory, Bounds, Buffers, Forwarded},
     connection::{
-        bodies::RequestBody, client::Client, drain_body::announce_close, listener::Role, response::overloaded,
+        OrdinaryRequest, bodies::RequestBody, client::Client, drain_body::announce_close, listener::Role,
+        response::overloaded,
     },
+    endpoint::problem::Problem,
     envoy,
-    gateway::{Download, Gateway, Upstream},
+    gateway::{Download, Gateway, Upstream, reads_bodies},
     process::{reload::CurrentPolicy, shutdown::Lifecycle},
     queue::Queue,
 };
@@ -96,8 +98,41 @@ impl Worker {
         if is_overflow {
             announce_close(&mut own_answer);
         }
-        own_answer.map(|body| Either::Left(Full::new(body)))
+        with_own_body(own_answer)
     }
+
+    /// The same for a request that has arrived whole. The error is an answer of the server's own, which needs no
+    /// map of headers for the request, and seldom one for itself.
+    pub async fn answer_ordinary(
+        &self,
+        role: Role,
+        request: &OrdinaryRequest<'_>,
+        client: &Client,
+    ) -> Result<Response<AnswerBody>, OwnAnswer> {
+        let limiter = Rc::clone(&self.limiter.borrow());
+        let (limiter, ServerState { api, queue, .. }) = (&*limiter, &*self.shared);
+        let has_room = !client.slot().is_overflow();
+        match (role, &self.gateway) {
+            (Role::Api, _) if has_room => {
+                let answer =
+                    api.handle_whole(limiter, queue, (&request.head(), request.body), client.address()).await;
+                Err(answer.unwrap_or_else(|problem| problem.response().into()))
+            }
+            (Role::Gateway, Some(gateway)) if has_room && !reads_bodies(limiter.policy()) => {
+                let forwarded = gateway.handle_ordinary(limiter, queue, request, client).await?;
+                Ok(forwarded.map(|body| Either::Right(Either::Left(body))))
+            }
+            _ => {
+                let head =
+                    request.to_parts().map_err(|error| Problem::Invalid(error.to_string()).response())?;
+                Ok(Box::pin(self.answer(role, Request::from_parts(head, request.to_body()), client)).await)
+            }
+        }
+    }
+}
+
+pub fn with_own_body(answer: Response<Bytes>) -> Response<AnswerBody> {
+    answer.map(|body| Either::Left(Full::new(body)))
 }
 
 /// A full listener still answers these, or a flood would have the node restarted or taken out of service.

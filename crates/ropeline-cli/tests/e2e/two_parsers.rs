@@ -10,7 +10,9 @@ use tokio::io::AsyncWriteExt;
 
 use crate::support::{Body, Server, Upstream, connect, full, read_until_closed, streamed};
 
-const POLICY: &str = "rules:
+const POLICY: &str = "cors_origins: [https://a.example]
+rules:
+  - { name: named, match: { path: /named }, key: header.x-user | cookie.id | query.id | host, limits: [0/s] }
   - { name: closed, match: { path: /closed }, key: ip, limits: [0/s] }
   - { name: open, key: ip, limits: [1000000000/s] }";
 
@@ -27,6 +29,12 @@ fn api_samples() -> Vec<String> {
         format!("{CHECK}Transfer-Encoding: chunked\r\n\r\n11\r\n{{\"attributes\":{{}}}}\r\n0\r\n\r\n"),
         format!("{CHECK}Content-Length: 4\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"),
         "POST /v1/auth HTTP/1.1\r\nContent-Length: 22\r\n\r\nGET /none HTTP/1.1\r\n\r\n".into(),
+        "GET /v1/auth/named?id=1&id=2 HTTP/1.1\r\nX-USER: \r\nCookie: a=1\r\ncookie: id=7\r\n\r\n".into(),
+        "GET /v1/auth-nginx/named HTTP/1.1\r\nX-User: a\r\nx-user: b\r\nOrigin: https://a.example\r\n\r\n"
+            .into(),
+        "GET /v1/auth HTTP/1.1\r\nX-Forwarded-Uri: /named?id=7\r\nOrigin: https://a.example\r\n\r\n".into(),
+        "GET /v1/auth HTTP/1.1\r\nHost: a\r\nHost: b\r\nSec-Fetch-Site: none\r\n\r\n".into(),
+        "GET /v1/auth/x#/../{a} HTTP/1.1\r\nSec-Fetch-Site: cross-site\r\n\r\n".into(),
         "HEAD /healthz HTTP/1.1\r\n\r\n".into(),
         "GET /healthz HTTP/1.0\r\nConnection: keep-alive\r\n\r\n".into(),
         "\r\nGET /healthz HTTP/1.1\nA: 1\nA:  2 \n\n".into(),
@@ -35,10 +43,24 @@ fn api_samples() -> Vec<String> {
 }
 
 fn gateway_samples() -> Vec<String> {
-    let paths = ["/closed", "/echo", "/empty", "/204", "/long", "/chunked", "/slow", "/599"];
+    let paths = [
+        "/closed",
+        "/named?id=1",
+        "/named?id=1&id=2",
+        "/a/../b",
+        "/echo",
+        "/empty",
+        "/204",
+        "/long",
+        "/chunked",
+        "/slow",
+        "/599",
+    ];
     let get = |path| format!("GET {path} HTTP/1.1\r\nHost: a\r\nOrigin: https://a.example\r\n\r\n");
     let post = "POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 22\r\n\r\nGET /none HTTP/1.1\r\n\r\n";
-    paths.iter().map(|path| format!("{}{post}{}", get(path), get(path))).collect()
+    let grpc_web = "POST /closed HTTP/1.1\r\nHost: a\r\nContent-Type: application/grpc-web\r\n\r\n";
+    let pipelines = paths.iter().map(|path| format!("{}{post}{}", get(path), get(path)));
+    pipelines.chain([format!("{grpc_web}{post}")]).collect()
 }
 
 async fn application(request: Request<Incoming>) -> Response<Body> {

@@ -89,7 +89,12 @@ impl<'a> Report<'a> {
         if self.failed_closed() {
             let rule = closed().map(|claim| self.policy.short_name(claim.quota.rule.id).clone());
             let outcome = if rule.is_some() { Outcome::Unavailable } else { Outcome::Allowed };
-            return Decision { outcome, rule: rule.unwrap_or_default(), degraded, ..Decision::unlimited(now) };
+            return Decision {
+                outcome,
+                rule: rule.unwrap_or_default(),
+                degraded,
+                ..Decision::unlimited(now)
+            };
         }
 
         // A correction is made even on a counter that is overdrawn.

@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::HeaderName;
 
+use super::Headers;
 use crate::Policy;
 use crate::policy::normalise::parse_address;
 
@@ -16,9 +17,8 @@ pub(super) enum Client<'a> {
     Name(&'a [u8]),
 }
 
-pub(super) fn forwarded_client<'a>(headers: &'a HeaderMap, policy: &Policy) -> Option<Client<'a>> {
-    let last_first = headers.get_all(&X_FORWARDED_FOR).into_iter().rev().map(HeaderValue::as_bytes);
-    let (entry, address) = client_entry(last_first, policy)?;
+pub(super) fn forwarded_client<'a>(headers: Headers<'a>, policy: &Policy) -> Option<Client<'a>> {
+    let (entry, address) = client_entry(headers.all(&X_FORWARDED_FOR).rev(), policy)?;
     Some(address.map_or(Client::Name(entry), Client::Address))
 }
 

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, CONTENT_LENGTH, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::Rejection;
 use super::response::Advice;
+use super::{Headers, Rejection};
 use crate::clock::millis_rounded_up;
 use crate::{Decision, Outcome};
 
@@ -23,14 +23,14 @@ pub(crate) enum Code {
 /// Someone who speaks gRPC or gRPC-Web.
 #[derive(Debug)]
 pub struct Caller<'a> {
-    content_type: &'a HeaderValue,
+    content_type: &'a [u8],
 }
 
 impl<'a> Caller<'a> {
     /// The sender of a request with these headers, if it is a gRPC call.
-    pub fn of(request: &'a HeaderMap) -> Option<Self> {
-        let content_type = request.get(CONTENT_TYPE)?;
-        content_type.as_bytes().starts_with(b"application/grpc").then_some(Self { content_type })
+    pub fn of(request: impl Into<Headers<'a>>) -> Option<Self> {
+        let content_type = request.into().first(CONTENT_TYPE)?;
+        content_type.starts_with(b"application/grpc").then_some(Self { content_type })
     }
 
     /// Turns the HTTP answer to a rejected request into a gRPC one.
@@ -67,7 +67,9 @@ impl<'a> Caller<'a> {
         response.body_mut().clear();
         let headers = response.headers_mut();
         headers.remove(CONTENT_LENGTH);
-        headers.insert(CONTENT_TYPE, self.content_type.clone());
+        if let Ok(content_type) = HeaderValue::from_bytes(self.content_type) {
+            headers.insert(CONTENT_TYPE, content_type);
+        }
         headers.insert("grpc-status", (code as u16).into());
         if let Ok(message) = utf8_percent_encode(message, ESCAPED_IN_MESSAGES).to_string().try_into() {
             headers.insert("grpc-message", message);

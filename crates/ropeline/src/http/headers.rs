@@ -1,6 +1,6 @@
 //! The rate limit headers, in each style that a policy can ask for.
 
-use std::time::UNIX_EPOCH;
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
@@ -26,29 +26,48 @@ pub fn add_headers(
     origin: Option<&HeaderValue>,
     headers: &mut HeaderMap,
 ) {
-    add_limit_headers(decision, policy, headers);
+    if let Some(figures) = Figures::of(decision, policy)
+        && !upstream_has_less(figures.remaining, headers)
+    {
+        figures.visit(|name, number| drop(headers.insert(name, number.into())));
+    }
+    if policy.headers.ietf_10 {
+        add_ietf_headers(decision, headers);
+    }
     cors::expose_headers(policy, origin, headers);
 }
 
-pub(super) fn add_limit_headers(decision: &Decision, policy: &Policy, headers: &mut HeaderMap) {
-    let (Some(limit), Some(remaining), Some(reset)) =
-        (decision.limit(), decision.remaining(), decision.reset())
-    else {
-        return;
-    };
-    let styles = &policy.headers;
-    if (styles.x_ratelimit || styles.x_ratelimit_seconds) && !upstream_has_less(remaining, headers) {
-        let reset = if styles.x_ratelimit_seconds {
-            reset
-        } else {
-            decision.time().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_add(reset)
+/// The values of the three `X-RateLimit` headers.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Figures {
+    limit: u64,
+    remaining: u64,
+    reset: u64,
+}
+
+impl Figures {
+    /// There are none if no limit applied, or the policy does not send these headers.
+    #[inline]
+    pub(super) fn of(decision: &Decision, policy: &Policy) -> Option<Self> {
+        let reset = match &policy.headers {
+            styles if styles.x_ratelimit_seconds => decision.reset()?,
+            styles if styles.x_ratelimit => {
+                Duration::from_micros(decision.now()).saturating_add(decision.reset()?)
+            }
+            _ => return None,
         };
-        headers.insert(&LIMIT, limit.into());
-        headers.insert(&REMAINING, remaining.into());
-        headers.insert(&RESET, seconds_rounded_up(reset).into());
+        Some(Self {
+            limit: decision.limit()?,
+            remaining: decision.remaining()?,
+            reset: seconds_rounded_up(reset),
+        })
     }
-    if styles.ietf_10 {
-        add_ietf_headers(decision, limit, remaining, headers);
+
+    #[inline]
+    pub(super) fn visit(self, mut visit: impl FnMut(&HeaderName, u64)) {
+        visit(&LIMIT, self.limit);
+        visit(&REMAINING, self.remaining);
+        visit(&RESET, self.reset);
     }
 }
 
@@ -64,7 +83,8 @@ fn upstream_has_less(remaining: u64, headers: &HeaderMap) -> bool {
 }
 
 /// draft-ietf-httpapi-ratelimit-headers-10. Both fields are lists, so ours join an upstream's.
-fn add_ietf_headers(decision: &Decision, limit: u64, remaining: u64, headers: &mut HeaderMap) {
+pub(super) fn add_ietf_headers(decision: &Decision, headers: &mut HeaderMap) {
+    let (Some(limit), Some(remaining)) = (decision.limit(), decision.remaining()) else { return };
     let name = structured_string(decision.rule().unwrap_or_default());
     let policy = match quota_and_window(decision, limit) {
         Some((quota, seconds)) => format!("{name};q={quota};w={seconds}"),

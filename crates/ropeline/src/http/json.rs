@@ -29,7 +29,9 @@ pub(super) fn body(decision: &Decision, error: Option<&'static str>) -> Vec<u8> 
     if let Some(error) = error {
         json.extend_from_slice(br#""error":""#);
         json.extend_from_slice(error.as_bytes());
-        let _ = write!(json, r#"","message":"{}","#, Advice(decision));
+        json.extend_from_slice(br#"","message":""#);
+        Advice(decision).write(|piece| json.extend_from_slice(piece.as_bytes()));
+        json.extend_from_slice(br#"","#);
     }
     visit_fields(
         decision,
@@ -42,6 +44,9 @@ pub(super) fn body(decision: &Decision, error: Option<&'static str>) -> Vec<u8> 
             match value {
                 FieldValue::Number(number) | FieldValue::NumberOrNull(Some(number)) => {
                     json.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+                }
+                FieldValue::NumberOrNull(None) | FieldValue::TextOrNull(None) => {
+                    json.extend_from_slice(b"null")
                 }
                 FieldValue::Flag(true) => json.extend_from_slice(b"true"),
                 FieldValue::Flag(false) => json.extend_from_slice(b"false"),

@@ -6,7 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
-use super::{BadRequest, Finisher, HttpRequest, QueueFull, add_headers, own_refusal, refusal};
+use super::{
+    BadRequest, Finisher, HttpRequest, OwnAnswer, QueueFull, add_headers, cors, own_refusal, refusal,
+};
 use crate::decision::report::Report;
 use crate::limiter::observer::{ShowKey, ShownKeys, Stopwatch};
 use crate::limiter::permit::OpenRequest;
@@ -54,17 +56,23 @@ pub enum Rejection {
 
 impl Rejection {
     /// The answer for the client. `origin` is the request's `Origin` header.
-    pub fn response(&self, policy: &Policy, origin: Option<&HeaderValue>) -> Response<Bytes> {
+    #[inline]
+    pub fn answer(&self, policy: &Policy, origin: Option<&HeaderValue>) -> OwnAnswer {
         match self {
-            Self::Ambiguous(bad_request) => bad_request.response(),
+            Self::Ambiguous(bad_request) => bad_request.response().into(),
             Self::Refused(decision) => {
-                let mut response = refusal(decision, policy, origin);
+                let mut answer = refusal(decision, policy, origin);
                 if let Some(own) = own_refusal::for_decision(decision, policy) {
-                    own_refusal::apply(own, decision, &mut response);
+                    own_refusal::apply(own, decision, answer.response_mut());
                 }
-                response
+                answer
             }
         }
+    }
+
+    /// The same as a response.
+    pub fn response(&self, policy: &Policy, origin: Option<&HeaderValue>) -> Response<Bytes> {
+        self.answer(policy, origin).into_response()
     }
 }
 
@@ -214,6 +222,17 @@ impl<'a> HttpPermit<'a> {
     /// Adds the rate limit headers to the request's answer. `origin` is the request's `Origin` header.
     pub fn add_headers(&self, origin: Option<&HeaderValue>, headers: &mut HeaderMap) {
         add_headers(&self.decision, self.limiter.policy(), origin, headers);
+    }
+
+    /// A 200 with the rate limit headers and no body, for a proxy that asked about the request.
+    #[inline]
+    pub fn empty_answer(&self, origin: Option<&HeaderValue>) -> OwnAnswer {
+        let policy = self.limiter.policy();
+        let mut answer = OwnAnswer::decided(StatusCode::OK, Vec::new(), &self.decision, policy);
+        if origin.is_some() {
+            cors::expose_headers(policy, origin, answer.response_mut().headers_mut());
+        }
+        answer
     }
 
     /// The decision, and what is left to finish, for a holder that cannot borrow the limiter.

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
 
+use http::HeaderName;
 use http::header::{COOKIE, HOST};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
-use super::BadRequest;
 use super::client_address::{Client, forwarded_client};
-use super::host::{self, authority};
+use super::host;
 use super::target::{Target, split_at_first};
+use super::{BadRequest, Headers, RequestHead};
 use crate::policy::source::{AttributeName, Source};
 use crate::{Attributes, Policy};
 
@@ -25,7 +25,7 @@ pub struct HttpRequest<'a> {
     /// The host, when something outranks the `Host` header.
     authority: Option<&'a [u8]>,
     target: Target<'a>,
-    headers: &'a HeaderMap,
+    headers: Headers<'a>,
     /// Whether `X-Forwarded-Method`, `-Uri` and `-Host` describe the request.
     is_forward_auth: bool,
     /// Whether a rule reads `host`. If none does, an odd one is the upstream's business.
@@ -34,23 +34,18 @@ pub struct HttpRequest<'a> {
 
 impl<'a> HttpRequest<'a> {
     /// A request that arrived from `peer`. Without a peer it has no `ip`.
-    pub fn new(
-        method: &'a Method,
-        uri: &'a Uri,
-        headers: &'a HeaderMap,
-        peer: Option<IpAddr>,
-        policy: &Policy,
-    ) -> Self {
+    #[inline]
+    pub fn new(head: &RequestHead<'a>, peer: Option<IpAddr>, policy: &Policy) -> Self {
         let client = peer.map(|peer| peer.to_canonical()).map(|peer| {
-            let forwarded = if policy.trusts(peer) { forwarded_client(headers, policy) } else { None };
+            let forwarded = if policy.trusts(peer) { forwarded_client(head.headers, policy) } else { None };
             forwarded.unwrap_or(Client::Address(peer))
         });
         Self {
             client,
-            method: method.as_str().as_bytes(),
-            authority: authority(uri),
-            target: Target::new(uri.path(), uri),
-            headers,
+            method: head.method.as_str().as_bytes(),
+            authority: head.authority,
+            target: Target::new(head.path, head.query),
+            headers: head.headers,
             is_forward_auth: false,
             host_matters: reads_host(policy),
         }
@@ -58,26 +53,17 @@ impl<'a> HttpRequest<'a> {
 
     /// The request that a proxy asks about: the one in `X-Forwarded-Method`, `-Uri`, `-Host` and `-For`, else
     /// the call's own. `suffix` is what follows the route in the call's path.
-    pub fn forward_auth(
-        method: &'a Method,
-        uri: &'a Uri,
-        suffix: &'a str,
-        headers: &'a HeaderMap,
-        peer: IpAddr,
-        policy: &Policy,
-    ) -> Self {
-        // A call has few headers, and going through them costs less than hashing each name.
-        let forwarded = |wanted: &HeaderName| {
-            let named = headers.iter().filter(|(name, _)| *name == wanted);
-            lines(named.map(|(_, value)| value)).find(|line| !line.is_empty())
-        };
+    #[inline]
+    pub fn forward_auth(call: &RequestHead<'a>, suffix: &'a str, peer: IpAddr, policy: &Policy) -> Self {
+        let forwarded = |name: &HeaderName| lines(call.headers.all(name)).find(|line| !line.is_empty());
         let host = forwarded(&X_FORWARDED_HOST).and_then(host::last_forwarded);
         Self {
-            client: forwarded_client(headers, policy).or(Some(Client::Address(peer.to_canonical()))),
-            method: forwarded(&X_FORWARDED_METHOD).unwrap_or(method.as_str().as_bytes()),
-            authority: host.or(authority(uri)),
-            target: forwarded(&X_FORWARDED_URI).map_or_else(|| Target::new(suffix, uri), Target::parse),
-            headers,
+            client: forwarded_client(call.headers, policy).or(Some(Client::Address(peer.to_canonical()))),
+            method: forwarded(&X_FORWARDED_METHOD).unwrap_or(call.method.as_str().as_bytes()),
+            authority: host.or(call.authority),
+            target: forwarded(&X_FORWARDED_URI)
+                .map_or_else(|| Target::new(suffix, call.query), Target::parse),
+            headers: call.headers,
             is_forward_auth: true,
             host_matters: reads_host(policy),
         }
@@ -88,13 +74,9 @@ impl<'a> HttpRequest<'a> {
     ///
     /// The URL holds the client's `Host` header, which a request line can overrule. So `suffix`, which is what
     /// follows the route in the call's path, may name the host that nginx really chose.
-    pub fn ingress_nginx(
-        suffix: &'a str,
-        headers: &'a HeaderMap,
-        policy: &Policy,
-    ) -> Result<Self, BadRequest> {
+    pub fn ingress_nginx(suffix: &'a str, headers: Headers<'a>, policy: &Policy) -> Result<Self, BadRequest> {
         let only = |name: &str| {
-            let mut lines = lines(headers.get_all(name));
+            let mut lines = lines(headers.all(name));
             lines.next().filter(|line| !line.is_empty() && lines.next().is_none())
         };
         let method = only("x-original-method").ok_or(BadRequest::Undescribed("X-Original-Method"))?;
@@ -124,12 +106,12 @@ impl<'a> HttpRequest<'a> {
         if self.host_matters && self.host().is_some_and(host::is_ambiguous) {
             return Err(BadRequest::MalformedHost);
         }
-        if !self.repeats_a_header() {
+        if !self.headers.may_repeat() {
             return Ok(());
         }
         let forwarded = [&X_FORWARDED_METHOD, &X_FORWARDED_URI, &X_FORWARDED_HOST];
         let mut names = [&HOST].into_iter().chain(forwarded.into_iter().filter(|_| self.is_forward_auth));
-        match names.find(|&name| differ(lines(self.headers.get_all(name)))) {
+        match names.find(|&name| differ(lines(self.headers.all(name)))) {
             Some(name) => Err(BadRequest::DifferingRepeats(format!("header.{name}"))),
             None => Ok(()),
         }
@@ -140,7 +122,7 @@ impl<'a> HttpRequest<'a> {
     #[inline]
     pub fn check_key(&self, name: AttributeName<'_>) -> Result<(), BadRequest> {
         let is_ambiguous = match name.source() {
-            Source::Header => self.repeats_a_header() && differ(lines(self.headers.get_all(name.field()))),
+            Source::Header => self.headers.may_repeat() && differ(lines(self.headers.all(name.field()))),
             Source::Query => differ(self.target.query_values(name.field())),
             _ => false,
         };
@@ -151,12 +133,8 @@ impl<'a> HttpRequest<'a> {
         self.authority.or_else(|| self.header("host"))
     }
 
-    fn repeats_a_header(&self) -> bool {
-        self.headers.len() > self.headers.keys_len()
-    }
-
     fn header(&self, name: &str) -> Option<&'a [u8]> {
-        lines(self.headers.get_all(name)).find(|value| !value.is_empty())
+        lines(self.headers.all(name)).find(|value| !value.is_empty())
     }
 }
 
@@ -177,7 +155,7 @@ impl Attributes for HttpRequest<'_> {
             // HTTP/2 has no `Host` header, and switching to it must not be a way past a rule.
             Source::Header if name.field() == "host" => self.host()?,
             Source::Header => self.header(name.field())?,
-            Source::Cookie => cookie(lines(self.headers.get_all(COOKIE)), name.field())?,
+            Source::Cookie => cookie(lines(self.headers.all(COOKIE)), name.field())?,
             Source::Query => return self.target.query_values(name.field()).find(|value| !value.is_empty()),
             // A client can never supply a claim, a column or a defined name by itself.
             _ => return None,
@@ -222,8 +200,8 @@ pub(super) fn cookie<'a>(lines: impl Iterator<Item = &'a [u8]>, name: &str) -> O
         .find(|value| !value.is_empty())
 }
 
-fn lines<'a>(values: impl IntoIterator<Item = &'a HeaderValue>) -> impl Iterator<Item = &'a [u8]> {
-    values.into_iter().map(|value| value.as_bytes().trim_ascii())
+fn lines<'a>(values: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
+    values.map(<[u8]>::trim_ascii)
 }
 
 fn differ<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {

@@ -3,17 +3,14 @@
 use std::fmt;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::header::RETRY_AFTER;
+use http::{HeaderValue, Response, StatusCode};
 use serde::Serialize;
 
 use super::body::BodyFault;
-use super::headers::{add_headers, add_limit_headers, retry_after_seconds};
-use super::{cors, json};
+use super::headers::{add_headers, retry_after_seconds};
+use super::{OwnAnswer, cors, json};
 use crate::{Decision, Outcome, Policy};
-
-/// Room for the headers of a refusal.
-const HEADER_CAPACITY: usize = 6;
 
 /// A request that Ropeline cannot read, or that the upstream could read differently.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,22 +56,22 @@ impl fmt::Display for BadRequest {
 impl std::error::Error for BadRequest {}
 
 /// The answer of `/v1/check`, which is the decision with its ticket.
-pub fn check_answer(decision: &Decision, ticket: Option<&str>, policy: &Policy) -> Response<Bytes> {
+#[inline]
+pub fn check_answer(decision: &Decision, ticket: Option<&str>, policy: &Policy) -> OwnAnswer {
     let body = |error: Option<&'static str>| {
         let mut json = json::body(decision, error);
         json::add_ticket(&mut json, ticket);
         json
     };
-    if !decision.is_allowed() {
-        return refusal_with(decision, policy, None, body);
+    match decision.is_allowed() {
+        true => OwnAnswer::decided(StatusCode::OK, body(None), decision, policy),
+        false => refusal_with(decision, policy, None, body),
     }
-    let mut response = with_json(StatusCode::OK, body(None));
-    add_limit_headers(decision, policy, response.headers_mut());
-    response
 }
 
 /// The 429 or 503 for a decision that did not allow. `origin` is the request's `Origin` header.
-pub fn refusal(decision: &Decision, policy: &Policy, origin: Option<&HeaderValue>) -> Response<Bytes> {
+#[inline]
+pub fn refusal(decision: &Decision, policy: &Policy, origin: Option<&HeaderValue>) -> OwnAnswer {
     refusal_with(decision, policy, origin, |error| json::body(decision, error))
 }
 
@@ -83,20 +80,17 @@ fn refusal_with(
     policy: &Policy,
     origin: Option<&HeaderValue>,
     body: impl FnOnce(Option<&'static str>) -> Vec<u8>,
-) -> Response<Bytes> {
+) -> OwnAnswer {
     let (status, error) = match decision.outcome() {
-        Outcome::QueueFull => return queue_full(decision, policy, origin),
+        Outcome::QueueFull => return queue_full(decision, policy, origin).into(),
         Outcome::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "rate_limiter_unavailable"),
         _ => (StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded"),
     };
-    let mut response = with_json(status, body(Some(error)));
-    let headers = response.headers_mut();
-    if let Some(seconds) = retry_after_seconds(decision) {
-        headers.insert(RETRY_AFTER, seconds.into());
+    let mut answer = OwnAnswer::decided(status, body(Some(error)), decision, policy);
+    if origin.is_some() {
+        cors::share_refusal(policy, origin, answer.response_mut().headers_mut());
     }
-    add_limit_headers(decision, policy, headers);
-    cors::share_refusal(policy, origin, headers);
-    response
+    answer
 }
 
 /// The server is at fault and not a limit, so the body is a plain error.
@@ -122,36 +116,35 @@ pub fn error_response(status: StatusCode, code: &str, message: &str) -> Response
 /// A JSON answer that no cache may keep.
 pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response<Bytes> {
     match serde_json::to_vec(body) {
-        Ok(json) => with_json(status, json),
+        Ok(json) => OwnAnswer::json(status, json).into_response(),
         Err(error) => error_response(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", &error.to_string()),
     }
-}
-
-fn with_json(status: StatusCode, json: Vec<u8>) -> Response<Bytes> {
-    let mut headers = HeaderMap::with_capacity(HEADER_CAPACITY);
-    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
-    headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
-    let mut response = Response::new(json.into());
-    *response.status_mut() = status;
-    *response.headers_mut() = headers;
-    response
 }
 
 /// What a refused caller should do next, written straight into the body.
 pub(crate) struct Advice<'a>(pub(crate) &'a Decision);
 
-impl fmt::Display for Advice<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self.0.outcome() {
+impl Advice<'_> {
+    /// Gives `write` the text in pieces. Formatting it would cost a 429 several hundred instructions.
+    #[inline]
+    pub(super) fn write(&self, mut write: impl FnMut(&str)) {
+        write(match self.0.outcome() {
             Outcome::Unavailable => "The rate limiter is unavailable.",
             Outcome::TooCostly if self.0.limit() == Some(0) => "Requests like this one are not allowed.",
             Outcome::TooCostly => "This request costs more than the limit ever allows.",
             _ => "Too many requests.",
-        })?;
-        match retry_after_seconds(self.0) {
-            None => formatter.write_str(" Waiting will not help."),
-            Some(1) => formatter.write_str(" Try again in 1 second."),
-            Some(seconds) => write!(formatter, " Try again in {seconds} seconds."),
-        }
+        });
+        let Some(seconds) = retry_after_seconds(self.0) else { return write(" Waiting will not help.") };
+        write(" Try again in ");
+        write(itoa::Buffer::new().format(seconds));
+        write(if seconds == 1 { " second." } else { " seconds." });
+    }
+}
+
+impl fmt::Display for Advice<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut result = Ok(());
+        self.write(|piece| result = result.and_then(|()| formatter.write_str(piece)));
+        result
     }
 }

@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use http::Uri;
 use percent_encoding::percent_decode;
 
-/// Bytes rather than a [`Uri`], because a proxy may describe a request that `Uri` would not accept.
+/// Bytes rather than a [`Uri`](http::Uri), because a proxy may describe a request that `Uri` would not accept.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Target<'a> {
     path: &'a [u8],
@@ -13,8 +12,8 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn new(path: &'a str, uri: &'a Uri) -> Self {
-        Self { path: path.as_bytes(), query: uri.query().unwrap_or_default().as_bytes() }
+    pub(super) fn new(path: &'a str, query: &'a str) -> Self {
+        Self { path: path.as_bytes(), query: query.as_bytes() }
     }
 
     /// Reads a target as it stood in a request line: `/path?query`, perhaps after `scheme://host`.

@@ -301,7 +301,14 @@ impl Limiter {
     }
 }
 
-fn check_one(store: &MemoryStore, rule: &ShortText, quota: &Quota, key: u128, cost: u64, now: u64) -> Decision {
+fn check_one(
+    store: &MemoryStore,
+    rule: &ShortText,
+    quota: &Quota,
+    key: u128,
+    cost: u64,
+    now: u64,
+) -> Decision {
     store.check_one(
         quota,
         key,

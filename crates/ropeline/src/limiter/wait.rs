@@ -223,9 +223,9 @@ impl Waiter {
                 drop(position);
                 return Ok(self.serve_delay(report, stopwatch).await);
             }
-            let full = self.enforced().find(|claim| {
-                Some(self.limiter.policy.rule_name(claim.quota.rule.id)) == decision.rule()
-            });
+            let full = self
+                .enforced()
+                .find(|claim| Some(self.limiter.policy.rule_name(claim.quota.rule.id)) == decision.rule());
             let (key, retry_at) = (full.ok_or(WaitError::TooCostly)?.key, self.end_of_wait(&decision)?);
             self.until(Some(retry_at), |context| position.poll_refund(key, context.waker())).await;
         }

@@ -14,9 +14,9 @@ use super::overrides::Overrides;
 use super::plan::Plan;
 use super::view::View;
 use crate::attributes::Attributes;
-use crate::short_text::ShortText;
 use crate::quota::{Quota, Terms};
 use crate::rate::Zone;
+use crate::short_text::ShortText;
 
 #[derive(Debug, Clone)]
 pub(crate) struct CompiledRule {

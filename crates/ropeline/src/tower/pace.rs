@@ -12,7 +12,7 @@ use tower_service::Service;
 
 use super::ResponseBody;
 use super::reload::Reloadable;
-use crate::http::{Finisher, HttpRequest};
+use crate::http::{Finisher, HttpRequest, RequestHead};
 use crate::{Attributes, Cost, Limiter, Policy, Wait};
 
 type BoxError = Box<dyn Error + Send + Sync>;
@@ -64,7 +64,8 @@ impl PaceLayer {
     fn wait<Body, T>(&self, request: &Request<Body>, start: impl FnOnce(Wait<'_, Outbound<'_>>) -> T) -> T {
         let limiter = self.limiter.get();
         let (method, uri, headers) = (request.method(), request.uri(), request.headers());
-        let outbound = Outbound(HttpRequest::new(method, uri, headers, None, limiter.policy()));
+        let outbound =
+            Outbound(HttpRequest::new(&RequestHead::new(method, uri, headers), None, limiter.policy()));
         let wait =
             limiter.wait(&outbound).cost(request.extensions().get::<Cost>().cloned().unwrap_or_default());
         start(self.timeout.iter().fold(wait, |wait, timeout| wait.timeout(*timeout)))

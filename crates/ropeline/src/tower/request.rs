@@ -13,7 +13,7 @@ use super::service::sleep;
 use crate::Limiter;
 use crate::http::grpc::{Caller, Code};
 use crate::http::supplied::{Supplied, Supplier};
-use crate::http::{Follow, HttpPermit, HttpRequest, Rejection};
+use crate::http::{Follow, HttpPermit, HttpRequest, Rejection, RequestHead};
 use crate::policy::source::AttributeName;
 
 /// Returns the permit for a request or, as the error, the layer's own answer.
@@ -23,7 +23,11 @@ pub(super) async fn admit<'a>(
     head: &Parts,
 ) -> Result<HttpPermit<'a>, Response<Bytes>> {
     let peer = (settings.peer)(head);
-    let http = HttpRequest::new(&head.method, whole_uri(head), &head.headers, peer, limiter.policy());
+    let http = HttpRequest::new(
+        &RequestHead::new(&head.method, whole_uri(head), &head.headers),
+        peer,
+        limiter.policy(),
+    );
     let request = Supplied::new(http, Readers(settings, head));
     if let Some(mut error) = request.check_peer(limiter, NO_PEER) {
         Caller::of(&head.headers)

@@ -36,8 +36,8 @@ impl Guard {
 
     pub(super) fn check_caller(&self, head: &Parts) -> Result<(), Problem> {
         match &self.token {
-            Some(token) => token.check(Access::TokenHeaderOrBearer, &head.headers),
-            None if origin::is_cross_origin(&head.headers) || origin::names_another_origin(head) => {
+            Some(token) => token.check(Access::TokenHeaderOrBearer, (&head.headers).into()),
+            None if origin::is_cross_origin((&head.headers).into()) || origin::names_another_origin(head) => {
                 Err(Problem::Forbidden("A page from another origin may not call the admin listener."))
             }
             None => Ok(()),

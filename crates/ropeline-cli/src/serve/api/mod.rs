@@ -10,11 +10,10 @@ mod route;
 use std::net::IpAddr;
 
 use bytes::Bytes;
-use http::request::Parts;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::combinators::Fuse;
 use ropeline::unstable::Tickets;
-use ropeline::unstable::http::{check_answer, json_response};
+use ropeline::unstable::http::{OwnAnswer, RequestHead, check_answer, json_response};
 use ropeline::{Error, Limiter};
 
 use self::calls::{AdjustCall, Adjusted, CheckCall, UsageCall};
@@ -45,8 +44,8 @@ impl Api {
     /// Whether a call with these headers may spend and refund quota.
     pub fn admits(&self, headers: &HeaderMap) -> bool {
         match &self.token {
-            Some(token) => token.check(Access::TokenHeaderOrBearer, headers).is_ok(),
-            None => !origin::is_posted_by_a_page(headers),
+            Some(token) => token.check(Access::TokenHeaderOrBearer, headers.into()).is_ok(),
+            None => !origin::is_posted_by_a_page(headers.into()),
         }
     }
 
@@ -57,54 +56,76 @@ impl Api {
         request: Request<RequestBody>,
         peer: IpAddr,
     ) -> Response<Bytes> {
-        let (head, body) = request.into_parts();
-        let mut body = Fuse::new(body);
-        let mut answer =
-            self.answer(limiter, queue, &head, &mut body, peer).await.unwrap_or_else(Problem::response);
-        drain_body::drain_or_close(&head, body, &mut answer).await;
+        let (parts, body) = request.into_parts();
+        let (head, mut body) = (RequestHead::from(&parts), Fuse::new(body));
+        let answer = async {
+            let route = self.route(&head)?;
+            let json = if route.takes_json() {
+                body::read_json(&parts.headers, &mut body).await?
+            } else {
+                Bytes::new()
+            };
+            self.answer(limiter, queue, route, (&head, &json), peer).await
+        };
+        let mut answer = answer.await.map_or_else(Problem::response, OwnAnswer::into_response);
+        drain_body::drain_or_close(&parts, body, &mut answer).await;
         answer
+    }
+
+    /// The same for a call whose body has arrived with its head.
+    pub async fn handle_whole(
+        &self,
+        limiter: &Limiter,
+        queue: &Queue,
+        (head, body): (&RequestHead<'_>, &[u8]),
+        peer: IpAddr,
+    ) -> Result<OwnAnswer, Problem> {
+        let route = self.route(head)?;
+        if route.takes_json() {
+            body::expect_json(head.headers, body.len() as u64)?;
+        }
+        self.answer(limiter, queue, route, (head, body), peer).await
+    }
+
+    /// The route of a call that may use it.
+    fn route<'a>(&self, head: &RequestHead<'a>) -> Result<Route<'a>, Problem> {
+        let route = Route::of(head.path)
+            .ok_or(Problem::NotFound { hint: "`/openapi.json` lists the ones there are." })?;
+        match &self.token {
+            Some(token) => token.check(route.access(), head.headers)?,
+            None if route.is_called_by_a_page(head.headers) => return Err(FROM_A_PAGE),
+            None => {}
+        }
+        route.check_method(head.method).map(|()| route)
     }
 
     async fn answer(
         &self,
         limiter: &Limiter,
         queue: &Queue,
-        head: &Parts,
-        body: &mut Fuse<RequestBody>,
+        route: Route<'_>,
+        (head, json): (&RequestHead<'_>, &[u8]),
         peer: IpAddr,
-    ) -> Result<Response<Bytes>, Problem> {
-        let route = Route::of(head.uri.path())
-            .ok_or(Problem::NotFound { hint: "`/openapi.json` lists the ones there are." })?;
-        match &self.token {
-            Some(token) => token.check(route.access(), &head.headers)?,
-            None if route.is_called_by_a_page(&head.headers) => return Err(FROM_A_PAGE),
-            None => {}
-        }
-        route.check_method(&head.method)?;
-        match route {
-            Route::Check => check(limiter, queue, &body::read_json(&head.headers, body).await?).await,
-            Route::Adjust => Box::pin(adjust(limiter, &body::read_json(&head.headers, body).await?)).await,
-            Route::Finish => {
-                Box::pin(ending::finish(limiter, &body::read_json(&head.headers, body).await?)).await
-            }
-            Route::Renew => {
-                Box::pin(ending::renew(limiter, &body::read_json(&head.headers, body).await?)).await
-            }
-            Route::Pause => {
-                Box::pin(ending::pause(limiter, &body::read_json(&head.headers, body).await?)).await
-            }
-            Route::Usage => Box::pin(usage(limiter, &body::read_json(&head.headers, body).await?)).await,
-            Route::Auth { suffix } => Ok(forward_auth::answer(limiter, queue, head, suffix, peer).await),
-            Route::AuthNginx { suffix } => {
-                Ok(forward_auth::for_nginx(forward_auth::answer(limiter, queue, head, suffix, peer).await))
+    ) -> Result<OwnAnswer, Problem> {
+        Ok(match route {
+            Route::Check => check(limiter, queue, json).await?,
+            Route::Adjust => Box::pin(adjust(limiter, json)).await?.into(),
+            Route::Finish => Box::pin(ending::finish(limiter, json)).await?.into(),
+            Route::Renew => Box::pin(ending::renew(limiter, json)).await?.into(),
+            Route::Pause => Box::pin(ending::pause(limiter, json)).await?.into(),
+            Route::Usage => Box::pin(usage(limiter, json)).await?.into(),
+            Route::Auth { suffix } | Route::AuthNginx { suffix } => {
+                let request = forward_auth::described_request(head, suffix, peer, limiter.policy());
+                let answer = forward_auth::decide(limiter, queue, head, &request).await;
+                if matches!(route, Route::Auth { .. }) { answer } else { forward_auth::for_nginx(answer) }
             }
             Route::AuthIngressNginx { suffix } => {
-                Ok(Box::pin(forward_auth::answer_ingress_nginx(limiter, queue, head, suffix)).await)
+                Box::pin(forward_auth::answer_ingress_nginx(limiter, queue, head, suffix)).await
             }
-            Route::Ready if !self.lifecycle.is_ready() => Err(Problem::Stopping),
-            Route::Health | Route::Ready => Ok(done()),
-            Route::OpenApi => Ok(openapi_document()),
-        }
+            Route::Ready if !self.lifecycle.is_ready() => return Err(Problem::Stopping),
+            Route::Health | Route::Ready => done().into(),
+            Route::OpenApi => openapi_document().into(),
+        })
     }
 }
 
@@ -112,7 +133,7 @@ pub fn openapi_document() -> Response<Bytes> {
     json_response(StatusCode::OK, &*openapi::DOCUMENT)
 }
 
-async fn check(limiter: &Limiter, queue: &Queue, json: &[u8]) -> Result<Response<Bytes>, Problem> {
+async fn check(limiter: &Limiter, queue: &Queue, json: &[u8]) -> Result<OwnAnswer, Problem> {
     let call: CheckCall<'_> = body::parse(json)?;
     call.check_names(limiter.policy())?;
     let (policy, tickets, wait) = (limiter.policy(), Tickets::of(limiter), call.wait()?);

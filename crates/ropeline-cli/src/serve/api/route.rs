@@ -1,6 +1,7 @@
 //! Which paths exist, and what each asks of a caller.
 
-use http::{HeaderMap, Method};
+use http::Method;
+use ropeline::unstable::http::Headers;
 
 use crate::serve::endpoint::origin;
 use crate::serve::endpoint::problem::Problem;
@@ -56,7 +57,7 @@ impl<'a> Route<'a> {
     }
 
     /// Whether a browser made this call itself, for a page that could then spend or refund quota.
-    pub fn is_called_by_a_page(self, headers: &HeaderMap) -> bool {
+    pub fn is_called_by_a_page(self, headers: Headers<'_>) -> bool {
         match self {
             Self::Check | Self::Adjust | Self::Finish | Self::Renew | Self::Pause | Self::Usage => {
                 origin::is_posted_by_a_page(headers)
@@ -65,19 +66,20 @@ impl<'a> Route<'a> {
             // a cross-origin page cannot send.
             Self::Auth { .. } | Self::AuthNginx { .. } | Self::AuthIngressNginx { .. } => {
                 origin::is_cross_origin(headers)
-                    && !["x-forwarded-for", "x-forwarded-uri"].iter().any(|name| headers.contains_key(*name))
+                    && !["x-forwarded-for", "x-forwarded-uri"].iter().any(|name| headers.has(*name))
             }
             Self::Health | Self::Ready | Self::OpenApi => false,
         }
     }
 
+    /// Whether the call is a JSON body that is posted.
+    pub fn takes_json(self) -> bool {
+        matches!(self, Self::Check | Self::Adjust | Self::Finish | Self::Renew | Self::Pause | Self::Usage)
+    }
+
     pub fn check_method(self, method: &Method) -> Result<(), Problem> {
         match self {
-            Self::Check | Self::Adjust | Self::Finish | Self::Renew | Self::Pause | Self::Usage
-                if method != Method::POST =>
-            {
-                Err(Problem::WrongMethod { allow: "POST" })
-            }
+            _ if self.takes_json() && method != Method::POST => Err(Problem::WrongMethod { allow: "POST" }),
             Self::Health | Self::Ready | Self::OpenApi if method != Method::GET && method != Method::HEAD => {
                 Err(Problem::WrongMethod { allow: "GET, HEAD" })
             }

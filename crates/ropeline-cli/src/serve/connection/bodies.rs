@@ -1,6 +1,7 @@
 //! A request's body and its answer's, which tell their [`Exchange`] what passes through them.
 
 use std::{
+    cell::{Cell, OnceCell},
     pin::Pin,
     rc::Rc,
     task::{Context, Poll},
@@ -12,20 +13,55 @@ use hyper::body::{Body, Frame, SizeHint};
 
 use super::{
     account::Account,
-    exchange::{Exchange, Upload},
-    incoming::{BodyError, Incoming},
+    exchange::{Exchange, Upload, head_size},
+    incoming::{BodyError, Incoming, Unread},
 };
+use crate::serve::capacity::Holder;
 
 /// Over HTTP/2, a client that takes no more than this at a time does not count as reading its answer.
 const TRICKLE_BYTES: usize = 64;
 
 /// Opens the exchange of a request that has just arrived.
 pub fn open(account: &Rc<Account>, request: Request<Incoming>) -> (Request<RequestBody>, Answering) {
-    let exchange = Exchange::open(account, &request);
-    let answering = Answering(Rc::clone(&exchange));
-    let request = request.map(|body| RequestBody { body, exchange, has_ended: false });
-    request.body().leave_unattended();
-    (request, answering)
+    let headers = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
+    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let head = head_size(target + headers.sum::<usize>(), request.headers().len());
+    let answering = Answering(Exchange::open(account, head, request.body().unread()));
+    (request.map(|body| answering.receive(body)), answering)
+}
+
+/// The exchange of a request that has arrived whole. One that is answered at once holds nothing, and so never
+/// opens it.
+pub struct LazyExchange<'a> {
+    account: &'a Rc<Account>,
+    head: usize,
+    holder: Cell<Option<Holder>>,
+    answering: OnceCell<Answering>,
+}
+
+impl<'a> LazyExchange<'a> {
+    pub(super) fn new(account: &'a Rc<Account>, head: usize) -> Self {
+        Self { account, head, holder: Cell::new(None), answering: OnceCell::new() }
+    }
+
+    /// See [`Exchange::set_holder`]. It must come before the exchange is opened.
+    pub fn set_holder(&self, holder: Holder) {
+        self.holder.set(Some(holder));
+    }
+
+    pub(super) fn open(&self) -> &Answering {
+        self.answering.get_or_init(|| self.new_answering())
+    }
+
+    pub(super) fn take(&mut self) -> Answering {
+        self.answering.take().unwrap_or_else(|| self.new_answering())
+    }
+
+    fn new_answering(&self) -> Answering {
+        let exchange = Exchange::open(self.account, self.head, Unread::default());
+        self.holder.get().into_iter().for_each(|holder| exchange.set_holder(holder));
+        Answering(exchange)
+    }
 }
 
 pub struct RequestBody {
@@ -93,6 +129,12 @@ pub struct Answering(Rc<Exchange>);
 impl Answering {
     pub fn account(&self) -> &Account {
         self.0.account()
+    }
+
+    pub(super) fn receive(&self, body: Incoming) -> RequestBody {
+        let body = RequestBody { body, exchange: Rc::clone(&self.0), has_ended: false };
+        body.leave_unattended();
+        body
     }
 
     pub fn with<B>(self, response: Response<B>) -> Response<ResponseBody<B>> {

@@ -11,7 +11,7 @@ use std::{
     task::{Poll, Waker},
 };
 
-use http::{Request, Response, Version};
+use http::{Response, Version};
 use tokio::{
     select,
     task::{AbortHandle, spawn_local},
@@ -69,11 +69,14 @@ pub(super) enum Upload {
     Ended,
 }
 
+/// The memory of a request's head, which has so many bytes of text in so many headers.
+pub(super) fn head_size(text: usize, headers: usize) -> usize {
+    text + HEADER_BYTES * headers
+}
+
 impl Exchange {
-    pub(super) fn open(account: &Rc<Account>, request: &Request<Incoming>) -> Rc<Self> {
-        let headers = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
-        let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
-        let head = target + headers.sum::<usize>() + HEADER_BYTES * request.headers().len();
+    /// `head` is the [size](head_size) of the request's line and headers.
+    pub(super) fn open(account: &Rc<Account>, head: usize, unread_upload: Unread) -> Rc<Self> {
         account.client().open_request();
         allowance::spend(head + if account.is_http2() { STREAM_BYTES } else { 0 });
         Rc::new_cyclic(|exchange| Self {
@@ -84,7 +87,7 @@ impl Exchange {
             place: OnceCell::new(),
             head: Cell::new(head),
             upload: Cell::new(Upload::Ended),
-            unread_upload: request.body().unread(),
+            unread_upload,
             unread_download: OnceCell::new(),
             taken: Cell::new(0),
             is_answering: Cell::new(true),

@@ -2,7 +2,7 @@
 
 use std::{
     future::poll_fn,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -11,24 +11,41 @@ use std::{
     time::Duration,
 };
 
+use pin_project_lite::pin_project;
 use tokio::time::{error::Elapsed, timeout};
 
 /// Polls `future` only after its own waker has fired, so that a busy connection does not poll its timer and
 /// the shutdown signal on every request. The returned future must stay in one task.
 ///
 /// Those needless polls would take a lock and 340 instructions for each request.
-pub async fn poll_on_wake<F: Future>(future: F) -> F::Output {
-    let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-    let flag = Arc::new(WakeFlag { is_woken: AtomicBool::new(true), task });
-    let (mut future, waker) = (pin!(future), Waker::from(Arc::clone(&flag)));
-    poll_fn(|_| {
+pub fn poll_on_wake<F: Future>(future: F) -> PollOnWake<F> {
+    PollOnWake { future, flag: None }
+}
+
+pin_project! {
+    /// An `async fn` would keep two copies of the future, in every idle connection.
+    pub struct PollOnWake<F> {
+        #[pin]
+        future: F,
+        flag: Option<Arc<WakeFlag>>,
+    }
+}
+
+impl<F: Future> Future for PollOnWake<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let flag = (this.flag).get_or_insert_with(|| {
+            Arc::new(WakeFlag { is_woken: AtomicBool::new(true), task: cx.waker().clone() })
+        });
         if flag.is_woken.load(Ordering::Relaxed) && flag.is_woken.swap(false, Ordering::Acquire) {
-            future.as_mut().poll(&mut Context::from_waker(&waker))
+            this.future.poll(&mut Context::from_waker(&Arc::clone(flag).into()))
         } else {
             Poll::Pending
         }
-    })
-    .await
+    }
 }
 
 struct WakeFlag {

@@ -40,9 +40,10 @@ use futures_util::FutureExt;
 use http::{Request, Response, StatusCode};
 use tokio::{net::TcpStream, select, time::timeout};
 
+pub use self::http1::OrdinaryRequest;
 use self::{
     account::Account,
-    bodies::ResponseBody,
+    bodies::{Answering, ResponseBody},
     client::Client,
     drain_body::announce_close,
     frames::FrameReader,
@@ -51,6 +52,7 @@ use self::{
     listener::{Accepted, Role},
     listening_socket::Stream,
     rewound::Rewound,
+    slots::Slot,
     transport::Transport,
     write_batching::BatchedWrites,
 };
@@ -79,65 +81,88 @@ struct Requests<'a> {
 }
 
 /// Serves one connection, until it ends or must give way.
-pub async fn serve(worker: Rc<Worker>, accepted: Accepted) {
+pub fn serve(worker: Rc<Worker>, accepted: Accepted) -> impl Future<Output = ()> {
     let (status, is_overflow) = (Arc::clone(accepted.slot.status()), accepted.slot.is_overflow());
-    let must_close = async {
-        if is_overflow {
-            let _ = Box::pin(timeout(OVERFLOW_LIFETIME, status.must_close())).await;
-        } else {
-            status.must_close().await;
+    // The box is freed once the connection is open, and so takes no room in an idle one.
+    let opening = Box::pin(open(Rc::clone(&worker), accepted));
+    async move {
+        let must_close = async {
+            if is_overflow {
+                let _ = Box::pin(timeout(OVERFLOW_LIFETIME, status.must_close())).await;
+            } else {
+                status.must_close().await;
+            }
+        };
+        select! {
+            biased;
+            () = poll_on_wake(must_close) => {}
+            // An error means that the client disconnected or did not speak HTTP, which is not worth logging.
+            _ = speak_http(&worker, opening) => {}
         }
-    };
-    select! {
-        biased;
-        () = poll_on_wake(must_close) => {}
-        // An error means that the client disconnected or did not speak HTTP, which is not worth logging.
-        _ = speak_http(worker, accepted) => {}
     }
 }
 
-async fn speak_http(worker: Rc<Worker>, accepted: Accepted) -> io::Result<()> {
+/// A connection on which the client has begun to speak.
+struct Opened {
+    client: Arc<Client>,
+    role: Role,
+    start: Bytes,
+}
+
+/// Shakes hands if there is TLS, and waits for the first bytes.
+async fn open(worker: Rc<Worker>, accepted: Accepted) -> io::Result<Opened> {
     let Accepted { stream, peer, role, tls, slot } = accepted;
-    let limits = match slot.is_overflow() {
-        true => Limits { header_timeout: CLOSE_GRACE, idle_timeout: CLOSE_GRACE, ..worker.limits() },
-        false => worker.limits(),
+    let limits = limits_of(&worker, &slot);
+    let opening = async {
+        let stream: Box<dyn Transport> = match (stream, tls) {
+            (Stream::Tcp(stream), None) => Box::new(TcpStream::from_std(stream)?),
+            // The handshake's state takes kilobytes, so it is boxed to keep it out of a plain connection.
+            (Stream::Tcp(stream), Some(tls)) => {
+                Box::new(Box::pin(tls.handshake(TcpStream::from_std(stream)?, limits.header_timeout)).await?)
+            }
+            #[cfg(unix)]
+            (Stream::Unix(stream), _) => Box::new(tokio::net::UnixStream::from_std(stream)?),
+        };
+        let client = Client::new(stream, peer, slot, limits)?;
+        let start = select! {
+            biased;
+            start = read_start(&client) => start?,
+            _ = client.timed_out(&limits) => return Err(io::ErrorKind::TimedOut.into()),
+        };
+        Ok(Opened { client, role, start })
     };
-    let draining = pin!(poll_on_wake(worker.lifecycle.reached(Phase::Draining)));
     // During shutdown, a client that has only just connected still gets a moment to start its request.
-    let mut drain_grace_over = pin!(async {
+    let drain_grace_over = async {
         worker.lifecycle.reached(Phase::Draining).await;
         tokio::time::sleep(CLOSE_GRACE).await;
-    });
-
-    let stream: Box<dyn Transport> = match (stream, tls) {
-        (Stream::Tcp(stream), None) => Box::new(TcpStream::from_std(stream)?),
-        (Stream::Tcp(stream), Some(tls)) => select! {
-            biased;
-            // The handshake's state takes kilobytes, so it is boxed to keep it out of every connection's
-            // future.
-            stream = Box::pin(tls.handshake(TcpStream::from_std(stream)?, limits.header_timeout)) => Box::new(stream?),
-            () = &mut drain_grace_over => return Ok(()),
-        },
-        #[cfg(unix)]
-        (Stream::Unix(stream), _) => Box::new(tokio::net::UnixStream::from_std(stream)?),
     };
-    let client = Client::new(stream, peer, slot, limits)?;
-    let mut timed_out = pin!(poll_on_wake(client.timed_out(limits)));
-    let start = select! {
+    select! {
         biased;
-        start = read_start(&client) => start?,
-        _ = &mut timed_out => return Ok(()),
-        () = drain_grace_over => return Ok(()),
-    };
+        opened = opening => opened,
+        () = drain_grace_over => Err(io::ErrorKind::TimedOut.into()),
+    }
+}
+
+fn limits_of(worker: &Worker, slot: &Slot) -> Limits {
+    match slot.is_overflow() {
+        true => Limits { header_timeout: CLOSE_GRACE, idle_timeout: CLOSE_GRACE, ..worker.limits() },
+        false => worker.limits(),
+    }
+}
+
+async fn speak_http(
+    worker: &Rc<Worker>,
+    opening: impl Future<Output = io::Result<Opened>>,
+) -> io::Result<()> {
+    let Opened { client, role, start } = opening.await?;
     let account = Account::open(Arc::clone(&client), start.starts_with(HTTP2_PREFACE_START), &worker.buffers);
-    let requests = Requests { worker: &worker, account: &account, role };
+    let (requests, limits) = (Requests { worker, account: &account, role }, limits_of(worker, client.slot()));
     if account.is_http2() {
         // The box keeps the state of HTTP/2 out of every other connection.
-        return Box::pin(speak_http2(&requests, &client, start, limits, timed_out, draining)).await;
+        return Box::pin(speak_http2(&requests, &client, start, limits)).await;
     }
     let is_closing = Cell::new(false);
-    let connection = http1::Connection { requests: &requests, client: &client, limits: &limits, is_closing };
-    connection.serve(start, timed_out, draining).await
+    http1::Connection { requests: &requests, client: &client, limits: &limits, is_closing }.serve(start).await
 }
 
 /// Enough of what the client sends to tell the version of HTTP.
@@ -157,19 +182,28 @@ impl Requests<'_> {
     fn answer(&self, request: Request<Incoming>) -> Pin<Box<impl Future<Output = Answer> + use<>>> {
         let (worker, role, (request, answering)) =
             (Rc::clone(self.worker), self.role, bodies::open(self.account, request));
-        // Allocating first lets the compiler build the future in place, where `Box::pin` copies its kilobytes twice.
-        Box::into_pin(Box::write(Box::new_uninit(), async move {
-            let account = answering.account();
-            let mut response = worker.answer(role, request, account.client()).await;
-            // During shutdown, `Connection: close` stops the client from sending another request just as the
-            // server closes the connection.
-            let stays_http1 = !account.is_http2() && response.status() != StatusCode::SWITCHING_PROTOCOLS;
-            if stays_http1 && !worker.lifecycle.is_ready() {
-                announce_close(&mut response);
-            }
-            answering.with(response)
-        }))
+        boxed(|| async move {
+            let response = worker.answer(role, request, answering.account().client()).await;
+            conclude(&worker, answering, response)
+        })
     }
+}
+
+/// Allocating first lets the compiler build the future in place, where `Box::pin` copies its kilobytes twice.
+#[inline(always)]
+fn boxed<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), make()))
+}
+
+#[inline]
+fn conclude(worker: &Worker, answering: Answering, mut response: Response<AnswerBody>) -> Answer {
+    // During shutdown, `Connection: close` stops the client from sending another request just as the server closes
+    // the connection.
+    let stays_http1 = !answering.account().is_http2() && response.status() != StatusCode::SWITCHING_PROTOCOLS;
+    if stays_http1 && !worker.lifecycle.is_ready() {
+        announce_close(&mut response);
+    }
+    answering.with(response)
 }
 
 async fn speak_http2(
@@ -177,8 +211,6 @@ async fn speak_http2(
     client: &Arc<Client>,
     start: Bytes,
     limits: Limits,
-    timed_out: impl Future,
-    draining: impl Future,
 ) -> io::Result<()> {
     client.start_http2();
     let (account, go_away) = (requests.account, Cell::new(false));
@@ -194,8 +226,8 @@ async fn speak_http2(
     select! {
         biased;
         done = &mut connection => return done.map_err(io::Error::other),
-        _ = timed_out => {}
-        _ = draining => {}
+        _ = poll_on_wake(client.timed_out(&limits)) => {}
+        () = poll_on_wake(requests.worker.lifecycle.reached(Phase::Draining)) => {}
         () = poll_on_wake(account.retired()) => {}
     }
     go_away.set(true);
@@ -209,5 +241,5 @@ async fn speak_http2(
 
 async fn idle_after_goaway(client: &Client, limits: Limits) {
     tokio::time::sleep(CLOSE_GRACE).await;
-    client.timed_out(Limits { header_timeout: CLOSE_GRACE, ..limits }).await;
+    client.timed_out(&Limits { header_timeout: CLOSE_GRACE, ..limits }).await;
 }

@@ -9,6 +9,7 @@ use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body;
+use ropeline::unstable::http::Headers;
 use serde::Deserialize;
 use serde_path_to_error::{Path, Segment};
 
@@ -22,20 +23,25 @@ pub async fn read_json<B>(headers: &HeaderMap, body: B) -> Result<Bytes, Problem
 where
     B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
 {
-    // Requiring JSON forces a CORS preflight. A web page could post a form or plain text to a loopback port
-    // without one.
-    if !is_json(headers) {
-        return Err(Problem::NotJson);
-    }
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(Problem::BodyTooLarge);
-    }
+    expect_json(headers.into(), body.size_hint().lower())?;
     match lazy_timeout(MAX_BODY_TIME, pin!(read_whole(Limited::new(body, MAX_BODY_BYTES)))).await {
         Ok(Ok(body)) => Ok(body),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::BodyTooLarge),
         Ok(Err(error)) => Err(Problem::Invalid(format!("The body is incomplete: {error}"))),
         Err(_) => Err(Problem::BodyTooSlow),
     }
+}
+
+/// Refuses a body that is not declared as JSON, or is longer than is allowed.
+pub fn expect_json(headers: Headers<'_>, length: u64) -> Result<(), Problem> {
+    // Requiring JSON forces a CORS preflight. A web page could post a form or plain text to a loopback port
+    // without one.
+    let media_type = headers.first(CONTENT_TYPE).and_then(|value| value.split(|&byte| byte == b';').next());
+    if !media_type.is_some_and(|media_type| media_type.trim_ascii().eq_ignore_ascii_case(b"application/json"))
+    {
+        return Err(Problem::NotJson);
+    }
+    if length > MAX_BODY_BYTES as u64 { Err(Problem::BodyTooLarge) } else { Ok(()) }
 }
 
 /// Copies the pieces of a body together as they arrive, unless there is only one. Keeping them would keep a read
@@ -78,11 +84,6 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
 
 fn names_a_field(path: &Path) -> bool {
     matches!(path.iter().next_back(), Some(Segment::Map { .. }))
-}
-
-fn is_json(headers: &HeaderMap) -> bool {
-    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
 }
 
 #[cfg(test)]

@@ -3,21 +3,22 @@
 
 use std::net::IpAddr;
 
+use http::HeaderName;
 use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
-use http::{HeaderMap, HeaderName};
+use ropeline::unstable::http::Headers;
 
 static SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 /// Whether `Sec-Fetch-Site` marks this request as cross-origin. A page cannot change or remove that header.
-pub fn is_cross_origin(headers: &HeaderMap) -> bool {
-    headers.get(&SEC_FETCH_SITE).is_some_and(|site| site != "same-origin" && site != "none")
+pub fn is_cross_origin(headers: Headers<'_>) -> bool {
+    headers.first(&SEC_FETCH_SITE).is_some_and(|site| site != b"same-origin" && site != b"none")
 }
 
 /// Whether a web page made this `POST`. A browser adds `Origin` to every `POST`, even after DNS rebinding.
-pub fn is_posted_by_a_page(headers: &HeaderMap) -> bool {
-    headers.contains_key(ORIGIN)
+pub fn is_posted_by_a_page(headers: Headers<'_>) -> bool {
+    headers.has(ORIGIN)
 }
 
 /// Whether the request has an `Origin` that differs from its own host and port.

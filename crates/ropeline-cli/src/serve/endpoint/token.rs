@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use http::HeaderName;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use ropeline::unstable::http::Headers;
 use subtle::ConstantTimeEq;
 
 use super::problem::Problem;
@@ -26,12 +27,12 @@ impl Token {
         Self(secret)
     }
 
-    pub fn check(&self, access: Access, headers: &HeaderMap) -> Result<(), Problem> {
+    pub fn check(&self, access: Access, headers: Headers<'_>) -> Result<(), Problem> {
         // Every line of the header is tried, so that a client's own `Ropeline-Token` cannot hide the one that
         // a proxy adds.
-        let in_header = || headers.get_all(&ROPELINE_TOKEN).iter().any(|line| self.is(line.as_bytes()));
+        let in_header = || headers.all(&ROPELINE_TOKEN).any(|line| self.is(line));
         let as_bearer =
-            || headers.get(AUTHORIZATION).and_then(bearer).is_some_and(|presented| self.is(presented));
+            || headers.first(AUTHORIZATION).and_then(bearer).is_some_and(|presented| self.is(presented));
         let is_granted = match access {
             Access::Open => true,
             Access::TokenHeader => in_header(),
@@ -55,7 +56,7 @@ pub fn is_valid_token(token: &str) -> bool {
     !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-fn bearer(authorization: &HeaderValue) -> Option<&[u8]> {
-    let (scheme, token) = authorization.as_bytes().split_at_checked("Bearer ".len())?;
+fn bearer(authorization: &[u8]) -> Option<&[u8]> {
+    let (scheme, token) = authorization.split_at_checked("Bearer ".len())?;
     scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }

@@ -7,6 +7,7 @@ mod download;
 mod early_answer;
 mod failure;
 mod fields;
+mod forward;
 mod headers;
 mod liveness;
 mod llm;
@@ -22,29 +23,23 @@ mod upstream;
 use std::{rc::Rc, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, Version, header::ORIGIN, request::Parts};
-use hyper::body::Body;
+use http::{Method, Request, Response, StatusCode, request::Parts};
 use ropeline::{
     Attributes, Cost, Limiter, Policy,
     unstable::{
         body_fields,
-        http::{BadRequest, Finisher, Follow, HttpPermit, HttpRequest, Rejection, error_response, grpc},
+        http::{
+            BadRequest, Follow, Headers, HttpPermit, HttpRequest, OwnAnswer, Rejection, error_response, grpc,
+        },
         names_llm,
     },
 };
 
 pub use self::{args::UpstreamArgs, body_rules::max_body_warning, download::Download, upstream::Upstream};
-use self::{
-    client_body::ClientBody,
-    failure::Failure,
-    llm::{Call, Meter},
-    pool::{Lease, Pool},
-    tunnel::Tunnel,
-    upload::Upload,
-};
+use self::{client_body::ClientBody, failure::Failure, forward::Admitted, llm::Call, pool::Pool};
 use super::{
     capacity::{BodyMemory, Forwarded, Holder},
-    connection::{bodies::RequestBody, client::Client, drain_body, incoming::Incoming},
+    connection::{OrdinaryRequest, bodies::RequestBody, client::Client, drain_body},
     queue::Queue,
 };
 
@@ -75,72 +70,45 @@ impl Gateway {
         request: Request<RequestBody>,
         client: &Client,
     ) -> Result<Response<Download>, Response<Bytes>> {
-        let policy = limiter.policy();
-        let (mut head, mut body) = request.map(ClientBody::new).into_parts();
+        let (head, mut body) = request.map(ClientBody::new).into_parts();
         let mut call = None;
-        let mut permit = match self.admit(limiter, queue, &head, &mut body, client, &mut call).await {
-            Ok(permit) => permit,
-            Err(mut refusal) => {
+        match self.admit(limiter, queue, &head, &mut body, client, &mut call).await {
+            Ok(mut permit) => {
+                let admitted =
+                    Admitted { permit: &mut permit, call, client, policy: limiter.policy(), original: None };
+                self.forward(admitted, head, body).await
+            }
+            Err(refusal) => {
+                let mut refusal = refusal.into_response();
                 if let Some(unread) = body.into_unread() {
                     drain_body::drain_or_close(&head, unread, &mut refusal).await;
                 }
-                return Err(refusal);
+                Err(refusal)
             }
-        };
+        }
+    }
 
-        if let Some(call) = &call {
-            call.ask_for_usage(&mut head.headers, &mut body);
-        }
-        let has_upload = !body.has_arrived() && drain_body::blocks_connection(head.version, &body);
-        let origin = head.headers.get(ORIGIN).cloned();
-        let request = Request::from_parts(head, body);
-        let mut answer = async {
-            if permit.has_waited() && client.has_disconnected() {
-                return Err(Failure::ClientDisconnected);
-            }
-            let exchange = Rc::clone(request.body().exchange());
-            exchange.set_forwarded(self.forwarded.enter(&exchange).ok_or(Failure::TooManyForwarded)?);
-            let (mut request, tunnel) = self.outbound(request, client, policy)?;
-            if let Some(call) = &call {
-                call.ask_for_plain_text(request.headers_mut());
-            }
-            let (mut response, lease) = self.send(request).await?;
-            exchange.expect_download(&response);
-            let must_close = has_upload && lease.stops_upload();
-            let mut finisher = permit.respond(response.status(), response.headers());
-            let meter = call.as_ref().and_then(|call| call.meter(&mut response, finisher.as_deref_mut()?));
-            let mut response = inbound(response, tunnel, lease, finisher, meter)?;
-            if must_close {
-                drain_body::announce_close(&mut response);
-            }
-            Ok(response)
-        }
-        .await
-        .map_err(|failure| {
-            let has_client = !matches!(failure, Failure::ClientDisconnected);
-            let used_no_tokens =
-                call.as_ref().is_some_and(|call| call.is_free() || !failure.leaves_work_running());
-            let own_answer = failure.report();
-            // The gateway's own answer has no body to wait for, so the request finishes at once.
-            if has_client
-                && let Some(mut finisher) = permit.respond(own_answer.status(), own_answer.headers())
-                && used_no_tokens
-            {
-                finisher.count_tokens([0; 3]);
-            }
-            own_answer
-        });
-        let headers = match &mut answer {
-            Ok(forwarded) => forwarded.headers_mut(),
-            Err(own_answer) => {
-                if has_upload {
-                    drain_body::announce_close(own_answer);
-                }
-                own_answer.headers_mut()
-            }
-        };
-        permit.add_headers(origin.as_ref(), headers);
-        answer
+    /// The same for a policy that [reads no body](reads_bodies). A request that is refused is never copied.
+    pub async fn handle_ordinary(
+        &self,
+        limiter: &Limiter,
+        queue: &Queue,
+        request: &OrdinaryRequest<'_>,
+        client: &Client,
+    ) -> Result<Response<Download>, OwnAnswer> {
+        let (policy, head) = (limiter.policy(), request.head());
+        let attributes = HttpRequest::new(&head, Some(client.address()), policy);
+        let holder = Holder::at(attributes.ip(), policy);
+        request.exchange.set_holder(holder);
+        let hold = |time| queue.hold(holder, time);
+        let reject = |rejection: &Rejection| answer_rejection(rejection, head.headers, policy);
+        let mut admission =
+            HttpPermit::admit(limiter, &attributes, &Cost::default(), Follow::ToTheEnd, hold).await;
+        let permit = admission.as_mut().map_err(|rejection| reject(rejection))?;
+        permit.hold(hold).await.as_ref().map_err(reject)?;
+        let head = request.to_parts().map_err(|_| Failure::BadTarget.report())?;
+        let admitted = Admitted { permit, call: None, client, policy, original: Some(request) };
+        Ok(self.forward(admitted, head, ClientBody::new(request.to_body())).await?)
     }
 
     /// Decides a request and holds it for its delay. It returns the permit or, as the error, the refusal. It fills
@@ -153,25 +121,17 @@ impl Gateway {
         body: &mut ClientBody,
         client: &Client,
         call: &mut Option<Box<Call>>,
-    ) -> Result<HttpPermit<'a>, Response<Bytes>> {
+    ) -> Result<HttpPermit<'a>, OwnAnswer> {
         if let Some(refusal) = unsupported(head) {
-            return Err(refusal);
+            return Err(refusal.into());
         }
-        let (policy, headers) = (limiter.policy(), &head.headers);
-        let attributes = HttpRequest::new(&head.method, &head.uri, headers, Some(client.address()), policy);
+        let policy = limiter.policy();
+        let attributes = HttpRequest::new(&head.into(), Some(client.address()), policy);
         let holder = Holder::at(attributes.ip(), policy);
         body.exchange().set_holder(holder);
-        let reject = |rejection: Rejection| {
-            let mut response = rejection.response(policy, headers.get(ORIGIN));
-            if let Some(caller) = grpc::Caller::of(headers) {
-                caller.reject(&rejection, &mut response);
-            }
-            response
-        };
+        let reject = |rejection: Rejection| answer_rejection(&rejection, (&head.headers).into(), policy);
         let hold = |time| queue.hold(holder, time);
-        let admission = if body_fields(policy).is_empty() && !names_llm(policy) {
-            HttpPermit::admit(limiter, &attributes, &Cost::default(), Follow::ToTheEnd, hold).await
-        } else {
+        let admission = if reads_bodies(policy) {
             // The box keeps the reading of a body out of the futures of other policies.
             Box::pin(async {
                 let attributes = match self.with_body(limiter, &attributes, head, body).await {
@@ -182,45 +142,26 @@ impl Gateway {
                 HttpPermit::admit(limiter, &attributes, &Cost::default(), Follow::ToTheEnd, hold).await
             })
             .await
+        } else {
+            HttpPermit::admit(limiter, &attributes, &Cost::default(), Follow::ToTheEnd, hold).await
         };
         let mut permit = admission.map_err(reject)?;
         permit.hold(hold).await.map_err(reject)?;
         Ok(permit)
     }
-
-    /// The client's request as the upstream gets it.
-    fn outbound(
-        &self,
-        mut request: Request<ClientBody>,
-        client: &Client,
-        policy: &Policy,
-    ) -> Result<(Request<Upload>, Option<Tunnel>), Failure> {
-        let tunnel = Tunnel::asked_for(&mut request);
-        let (mut head, body) = request.into_parts();
-        headers::prepare_request(&mut head, body.size_hint().exact(), client, policy, &self.upstream);
-        if tunnel.is_some() {
-            tunnel::announce(&mut head.headers);
-        }
-        head.uri = self.upstream.target(head.uri).map_err(|_| Failure::BadTarget)?;
-        head.version = Version::HTTP_11;
-        Ok((Request::from_parts(head, Upload::new(body)), tunnel))
-    }
 }
 
-/// The upstream's answer as the client gets it.
-fn inbound(
-    mut response: Response<Incoming>,
-    tunnel: Option<Tunnel>,
-    lease: Lease,
-    mut finisher: Option<Box<Finisher>>,
-    meter: Option<Box<Meter>>,
-) -> Result<Response<Download>, Failure> {
-    headers::prepare_response(response.headers_mut());
-    *response.version_mut() = Version::HTTP_11;
-    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        tunnel.ok_or(Failure::UnaskedUpgrade)?.open(&mut response, finisher.take());
+/// Whether a policy can need a request's body to decide it.
+pub fn reads_bodies(policy: &Policy) -> bool {
+    !body_fields(policy).is_empty() || names_llm(policy)
+}
+
+fn answer_rejection(rejection: &Rejection, request: Headers<'_>, policy: &Policy) -> OwnAnswer {
+    let mut answer = rejection.answer(policy, request.origin(policy).as_ref());
+    if let Some(caller) = grpc::Caller::of(request) {
+        caller.reject(rejection, answer.response_mut());
     }
-    Ok(response.map(|body| Download::new(body, lease, finisher, meter)))
+    answer
 }
 
 /// The refusal of a request that could not be forwarded faithfully. It comes before any charge.

@@ -13,6 +13,7 @@ use std::{cell::Cell, pin::Pin, rc::Rc, time::Duration};
 use http::{
     Request, Response,
     header::{CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE},
+    request::Parts,
 };
 use tokio::{
     select,
@@ -40,7 +41,12 @@ const MAX_POOLED_ATTEMPTS: u8 = 3;
 type Answer = (Response<Incoming>, Lease);
 
 impl Gateway {
-    pub(super) async fn send(&self, mut request: Request<Upload>) -> Result<Answer, Failure> {
+    /// `head_again` makes the request's head anew. Without it, a copy is kept of a request that may be sent again.
+    pub(super) async fn send(
+        &self,
+        mut request: Request<Upload>,
+        head_again: Option<impl Fn() -> Option<Parts>>,
+    ) -> Result<Answer, Failure> {
         let versions =
             if request.headers().contains_key(UPGRADE) { Versions::Http1Only } else { Versions::Any };
         let (upload, without_body) = (request.body().source(), Cell::new(Progress::Broken));
@@ -58,7 +64,8 @@ impl Gateway {
             };
             self.upstream.address(&mut request, &connection.sender).map_err(|_| Failure::BadTarget)?;
             let may_be_unprocessed = connection.sender.is_http2() && attempt < MAX_ATTEMPTS;
-            let copy = (may_be_unprocessed || (repeatable && is_reused)).then(|| without_upload(&request));
+            let may_be_resent = may_be_unprocessed || (repeatable && is_reused);
+            let copy = (may_be_resent && head_again.is_none()).then(|| Box::new(without_upload(&request)));
             upload.iter().for_each(|upload| upload.record(may_be_unprocessed));
             progress.set(Progress::WaitingForUpstream(since));
             let outcome = select! {
@@ -74,6 +81,12 @@ impl Gateway {
             };
             self.pool.retire(connection);
             attempt += 1;
+            let copy = match &head_again {
+                Some(make) if may_be_resent => {
+                    make().map(|head| Request::from_parts(head, Upload::default()))
+                }
+                _ => copy.map(|copy| *copy),
+            };
             (request, uses_pool) = match (failed?, copy) {
                 (SendError::Unsent(request, _), _) if is_reused => (*request, false),
                 (SendError::Unprocessed(error), Some(copy)) => {

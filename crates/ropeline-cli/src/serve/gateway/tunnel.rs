@@ -3,15 +3,16 @@
 use std::rc::Rc;
 
 use http::{
-    HeaderMap, HeaderValue, Method, Request, Response,
+    HeaderMap, HeaderValue, Method, Response,
     header::{CONNECTION, UPGRADE},
+    request::Parts,
 };
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use ropeline::unstable::http::Finisher;
 use tokio::io::copy_bidirectional;
 
-use super::{client_body::ClientBody, headers::lists};
+use super::headers::lists;
 use crate::serve::connection::{exchange::Exchange, incoming::Incoming};
 
 pub struct Tunnel {
@@ -22,12 +23,11 @@ pub struct Tunnel {
 impl Tunnel {
     /// Returns a tunnel if the request asks for a WebSocket. No other upgrade is forwarded, because a tunnel
     /// to `h2c` would carry requests past the limiter.
-    pub fn asked_for(request: &mut Request<ClientBody>) -> Option<Self> {
-        let client = request.extensions_mut().remove::<OnUpgrade>()?;
-        let headers = request.headers();
-        let is_websocket = lists(headers, &UPGRADE, "websocket") && lists(headers, &CONNECTION, "upgrade");
-        (is_websocket && request.method() == Method::GET)
-            .then(|| Self { client, exchange: Rc::clone(request.body().exchange()) })
+    pub fn asked_for(head: &mut Parts, exchange: &Rc<Exchange>) -> Option<Self> {
+        let client = head.extensions.remove::<OnUpgrade>()?;
+        let is_websocket =
+            lists(&head.headers, &UPGRADE, "websocket") && lists(&head.headers, &CONNECTION, "upgrade");
+        (is_websocket && head.method == Method::GET).then(|| Self { client, exchange: Rc::clone(exchange) })
     }
 
     /// Joins the two sockets, once the upstream's 101 has reached the client. The request finishes when they close.

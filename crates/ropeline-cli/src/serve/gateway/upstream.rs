@@ -97,15 +97,21 @@ impl Upstream {
         asked_for.filter(|_| self.host_header == HostHeader::Client).unwrap_or_else(|| self.own_host.clone())
     }
 
-    /// The client's path and query, untouched, after the base path.
-    pub fn target(&self, uri: Uri) -> http::Result<Uri> {
-        let target = uri.into_parts().path_and_query.unwrap_or_else(|| PathAndQuery::from_static("/"));
-        if self.base_path.is_empty() || target == "*" {
-            return Ok(target.into());
+    /// Leaves of a target only the client's path and query, untouched, after the base path.
+    pub fn prefix_path(&self, uri: &mut Uri) -> http::Result<()> {
+        if self.base_path.is_empty() && uri.authority().is_none() {
+            return Ok(());
         }
-        let (path, query) = (target.path(), target.query());
-        let parts = [self.base_path.as_str(), path, query.map_or("", |_| "?"), query.unwrap_or("")];
-        Ok(parts.concat().try_into()?)
+        let target = uri.path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/"));
+        *uri = if self.base_path.is_empty() || target == "*" {
+            target.into()
+        } else {
+            let (path, query) = (target.path(), target.query());
+            [self.base_path.as_str(), path, query.map_or("", |_| "?"), query.unwrap_or("")]
+                .concat()
+                .try_into()?
+        };
+        Ok(())
     }
 
     /// Puts the host where `sender` needs it: in the target for HTTP/2, in a header for HTTP/1.1.

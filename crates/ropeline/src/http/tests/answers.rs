@@ -43,7 +43,7 @@ fn allowed(limiter: &Limiter, origin: Option<&'static str>, upstream: Lines<'_>)
 fn refused(limiter: &Limiter, cost: u64, origin: Option<&'static str>) -> Response<Bytes> {
     let decision = spend(limiter, cost);
     assert!(!decision.is_allowed());
-    refusal(&decision, limiter.policy(), origin.map(HeaderValue::from_static).as_ref())
+    refusal(&decision, limiter.policy(), origin.map(HeaderValue::from_static).as_ref()).into_response()
 }
 
 /// Each header with its lines joined, as a client reads it.
@@ -226,7 +226,7 @@ fn a_body_holds_just_what_serde_makes_of_the_decision() {
     );
     let unlimited = limiter.check(&[("team", "t")]);
     for decision in [1, 2, 3, 6].map(|cost| spend(&limiter, cost)).iter().chain([&unlimited]) {
-        let mut written = body(&check_answer(decision, None, limiter.policy()));
+        let mut written = body(&check_answer(decision, None, limiter.policy()).into_response());
         assert_eq!(written.as_object_mut().unwrap().remove("ticket"), Some(json!(null)));
         for only_in_a_refusal in ["error", "message"] {
             let field = written.as_object_mut().unwrap().remove(only_in_a_refusal);

@@ -2,7 +2,7 @@ use http::{Method, Uri};
 use pollster::block_on;
 
 use super::{Lines, header_map, limiter};
-use crate::http::{BadRequest, HttpPermit, HttpRequest, Rejection};
+use crate::http::{BadRequest, HttpPermit, HttpRequest, Rejection, RequestHead};
 use crate::{Attributes, Cost, Decision, Limiter, Policy};
 
 const STRANGER: &str = "203.0.113.9";
@@ -21,19 +21,27 @@ fn shown(request: &HttpRequest<'_>, name: &str) -> String {
 
 fn attribute(name: &str, peer: &str, uri: &str, lines: Lines<'_>) -> String {
     let (uri, headers) = (uri.parse().unwrap(), header_map(lines));
-    shown(&HttpRequest::new(&Method::GET, &uri, &headers, peer.parse().ok(), &policy()), name)
+    shown(
+        &HttpRequest::new(&RequestHead::new(&Method::GET, &uri, &headers), peer.parse().ok(), &policy()),
+        name,
+    )
 }
 
 fn forwarded(suffix: &str, lines: Lines<'_>) -> [String; 5] {
     let (uri, headers) = (Uri::from_static("/v1/auth?k=own"), header_map(lines));
     let peer = STRANGER.parse().unwrap();
-    let request = HttpRequest::forward_auth(&Method::GET, &uri, suffix, &headers, peer, &policy());
+    let request =
+        HttpRequest::forward_auth(&RequestHead::new(&Method::GET, &uri, &headers), suffix, peer, &policy());
     ["ip", "method", "host", "path", "query.k"].map(|name| shown(&request, name))
 }
 
 fn send(limiter: &Limiter, uri: &str, lines: Lines<'_>) -> Result<Decision, BadRequest> {
     let (uri, headers) = (uri.parse().unwrap(), header_map(lines));
-    let request = HttpRequest::new(&Method::GET, &uri, &headers, STRANGER.parse().ok(), limiter.policy());
+    let request = HttpRequest::new(
+        &RequestHead::new(&Method::GET, &uri, &headers),
+        STRANGER.parse().ok(),
+        limiter.policy(),
+    );
     match block_on(HttpPermit::admit(
         limiter,
         &request,
@@ -247,7 +255,7 @@ rules: [{{name: login, key: users.id, limits: [1/h]}}]",
 #[test]
 fn debug_output_holds_no_secret() {
     let (uri, headers) = (Uri::from_static("/a?key=secret"), header_map(&[("x-key", "secret")]));
-    let request = HttpRequest::new(&Method::GET, &uri, &headers, None, &policy());
+    let request = HttpRequest::new(&RequestHead::new(&Method::GET, &uri, &headers), None, &policy());
     assert_eq!(format!("{request:?}"), r#"HttpRequest { client: None, method: "GET", path: "/a", .. }"#);
 }
 

@@ -173,7 +173,7 @@ impl Client {
     }
 
     /// Completes when the client has exceeded a timeout, and returns what the server was waiting for.
-    pub async fn timed_out(&self, limits: Limits) -> Awaited {
+    pub async fn timed_out(&self, limits: &Limits) -> Awaited {
         // A timeout that starts during the sleep lasts at least this long, so it cannot be missed.
         let recheck_interval = limits.header_timeout.min(limits.idle_timeout);
         loop {
@@ -187,7 +187,7 @@ impl Client {
         }
     }
 
-    fn deadline(&self, limits: Limits) -> Option<(Instant, Awaited)> {
+    fn deadline(&self, limits: &Limits) -> Option<(Instant, Awaited)> {
         let state = self.state();
         let blocked = state.write_blocked_since.map(|since| (Awaited::ResponseRead, since));
         let deadline = |(awaited, since): (Awaited, Instant)| (since + awaited.timeout(limits), awaited);
@@ -205,7 +205,7 @@ impl Client {
 }
 
 impl Awaited {
-    fn timeout(self, limits: Limits) -> Duration {
+    fn timeout(self, limits: &Limits) -> Duration {
         match self {
             Self::FirstHeaders | Self::RestOfHeaders => limits.header_timeout,
             Self::NextRequest | Self::ResponseRead => limits.idle_timeout,

@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TRAILER, TRANSFER_ENCODING};
-use http::{StatusCode, response::Parts};
+use http::{HeaderName, StatusCode, response::Parts};
 use hyper::ext::ReasonPhrase;
+use ropeline::unstable::http::PlainAnswer;
 
 use super::ordinary::whole_number;
 
-/// Room for the head of any answer of the server's own.
-const HEAD_BYTES: usize = 384;
+/// Room for the head of a plain answer. Twice as much holds that of most upstreams.
+const HEAD_BYTES: usize = 256;
 
 /// The head of an answer with a body of this length, and room for that body. It is `None` if the answer says
 /// anything about its framing or its connection other than that length.
@@ -18,14 +19,10 @@ pub(super) fn encode(head: &Parts, length: usize) -> Option<Vec<u8>> {
     if matches!(head.status.as_u16(), ..200 | 204 | 304) {
         return None;
     }
-    let mut out = Vec::with_capacity(HEAD_BYTES + length);
+    let mut out = Vec::with_capacity(2 * HEAD_BYTES + length);
     match head.extensions.get::<ReasonPhrase>() {
-        None if head.status == StatusCode::OK => out.extend_from_slice(b"HTTP/1.1 200 OK\r\n"),
-        phrase => {
-            let reason =
-                phrase.map(ReasonPhrase::as_bytes).or(head.status.canonical_reason().map(str::as_bytes))?;
-            write(&mut out, [b"HTTP/1.1 ", head.status.as_str().as_bytes(), b" ", reason, b"\r\n"]);
-        }
+        Some(phrase) => write_status(&mut out, head.status, phrase.as_bytes()),
+        None => write_status(&mut out, head.status, head.status.canonical_reason()?.as_bytes()),
     }
     let (mut has_length, mut has_date) = (false, false);
     for (name, value) in &head.headers {
@@ -41,7 +38,7 @@ pub(super) fn encode(head: &Parts, length: usize) -> Option<Vec<u8>> {
         write(&mut out, [name.as_ref(), b": ", value.as_bytes(), b"\r\n"]);
     }
     if !has_length {
-        write(&mut out, [b"content-length: ", itoa::Buffer::new().format(length).as_bytes(), b"\r\n"]);
+        write_number(&mut out, &CONTENT_LENGTH, length as u64);
     }
     if !has_date {
         write_date(&mut out);
@@ -50,7 +47,31 @@ pub(super) fn encode(head: &Parts, length: usize) -> Option<Vec<u8>> {
     Some(out)
 }
 
+/// The head and the body of a plain answer.
+pub(super) fn encode_plain(answer: &PlainAnswer) -> Vec<u8> {
+    let mut out = Vec::with_capacity(HEAD_BYTES + answer.json.len());
+    write_status(&mut out, answer.status, answer.status.canonical_reason().unwrap_or_default().as_bytes());
+    for (name, value) in answer.text_headers() {
+        write(&mut out, [name.as_ref(), b": ", value.as_bytes(), b"\r\n"]);
+    }
+    answer.visit_number_headers(|name, number| write_number(&mut out, name, number));
+    write_number(&mut out, &CONTENT_LENGTH, answer.json.len() as u64);
+    write_date(&mut out);
+    write(&mut out, [b"\r\n", &answer.json]);
+    out
+}
+
 #[inline]
+fn write_status(out: &mut Vec<u8>, status: StatusCode, reason: &[u8]) {
+    write(out, [b"HTTP/1.1 ", status.as_str().as_bytes(), b" ", reason, b"\r\n"]);
+}
+
+#[inline(always)]
+fn write_number(out: &mut Vec<u8>, name: &HeaderName, number: u64) {
+    write(out, [name.as_ref(), b": ", itoa::Buffer::new().format(number).as_bytes(), b"\r\n"]);
+}
+
+#[inline(always)]
 fn write<const PARTS: usize>(out: &mut Vec<u8>, parts: [&[u8]; PARTS]) {
     parts.iter().for_each(|part| out.extend_from_slice(part));
 }

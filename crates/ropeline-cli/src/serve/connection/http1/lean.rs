@@ -3,8 +3,8 @@
 use std::{
     future::poll_fn,
     io,
-    mem::MaybeUninit,
-    pin::Pin,
+    mem::{self, MaybeUninit},
+    pin::{Pin, pin},
     task::{Context, Poll, ready},
 };
 
@@ -14,20 +14,20 @@ use hyper::body::Body;
 use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 
-use super::{Connection, Handover, head, ordinary::take_request};
+use super::{
+    Connection, Handover, head,
+    ordinary::{MAX_HEADERS, OrdinaryRequest},
+};
 use crate::serve::capacity::allowance;
 use crate::serve::connection::{
-    bodies::ResponseBody, client::Socket, listener::Role, write_batching::BatchedWrites,
+    Answer, Requests, bodies::ResponseBody, boxed, client::Socket, conclude, write_batching::BatchedWrites,
 };
-use crate::serve::worker::AnswerBody;
+use crate::serve::worker::{AnswerBody, with_own_body};
 
 /// A longer request does not arrive in one read, and so goes to hyper.
 const READ_BYTES: usize = 8 << 10;
 /// A longer answer is not worth copying behind its head.
 const MAX_ANSWER_BYTES: u64 = 8 << 10;
-
-/// The gateway adds headers to a request, and hyper then reuses its map for the upstream's answer, which gets more.
-const HEADERS_ADDED_IN_FORWARDING: usize = 8;
 
 /// The next bytes from a client. None mean that it has closed its end.
 pub async fn read(socket: &mut Socket) -> io::Result<Bytes> {
@@ -50,12 +50,20 @@ struct Wire {
     unread: Bytes,
 }
 
+/// What is left to do once a request has been served.
+enum Step {
+    /// Write these bytes, which are the whole answer.
+    Write(Vec<u8>),
+    Done,
+    /// Leave the connection to hyper, with the answer if the request has been taken.
+    HandOver(Option<Box<Answer>>),
+}
+
 impl Connection<'_> {
     /// Returns at the first request or answer that is for hyper, or with `None` when the connection has ended.
     pub(super) async fn serve_lean(&self, unread: Bytes) -> io::Result<Option<Handover>> {
         let mut wire =
             Wire { socket: self.client.socket(), writer: BatchedWrites::new(self.client.socket()), unread };
-        let spare_headers = if self.requests.role == Role::Gateway { HEADERS_ADDED_IN_FORWARDING } else { 0 };
         loop {
             if wire.unread.is_empty() {
                 let next = poll_fn(|cx| match self.is_closing.get() {
@@ -67,25 +75,62 @@ impl Connection<'_> {
                     return wire.socket.shutdown().await.map(|()| None);
                 }
             }
-            let Some(request) = take_request(&mut wire.unread, self.limits.max_header_size, spare_headers)
-            else {
-                return Ok(Some(Handover { unread: wire.unread, answer: None }));
-            };
-            let mut answering = self.requests.answer(request);
-            let (head, body) = poll_fn(|cx| wire.unless_client_leaves(Pin::new(&mut answering).poll(cx), cx))
-                .await?
-                .into_parts();
-            drop(answering);
-            let length = body.size_hint().exact().filter(|&length| length <= MAX_ANSWER_BYTES);
-            let Some((out, length)) =
-                length.and_then(|length| Some((head::encode(&head, length as usize)?, length)))
-            else {
-                let answer = Some(Box::new(Response::from_parts(head, body)));
-                return Ok(Some(Handover { unread: wire.unread, answer }));
-            };
-            drop(head);
-            wire.send(out, body, length as usize).await?;
+            // The box keeps a request's state out of an idle connection.
+            let step = boxed(|| self.serve_one(&mut wire)).await?;
+            match step {
+                Step::Write(answer) => {
+                    self.client.open_request();
+                    wire.write(&answer).await?;
+                    self.client.close_request();
+                }
+                Step::Done => {}
+                Step::HandOver(answer) => return Ok(Some(Handover { unread: wire.unread, answer })),
+            }
         }
+    }
+
+    async fn serve_one(&self, wire: &mut Wire) -> io::Result<Step> {
+        let Requests { worker, account, role } = *self.requests;
+        let (bytes, mut room) = (mem::take(&mut wire.unread), [MaybeUninit::uninit(); MAX_HEADERS]);
+        let Some(mut request) =
+            OrdinaryRequest::read(&bytes, &mut room, self.limits.max_header_size, account)
+        else {
+            wire.unread = bytes.clone();
+            return Ok(Step::HandOver(None));
+        };
+        if request.length < bytes.len() {
+            wire.unread = bytes.slice(request.length..);
+        }
+        let answer = {
+            let mut answering = pin!(worker.answer_ordinary(role, &request, self.client));
+            let answered = poll_fn(|cx| {
+                let polled = answering.as_mut().poll(cx);
+                if polled.is_pending() {
+                    request.exchange.open();
+                }
+                wire.unless_client_leaves(polled, cx)
+            });
+            answered.await?
+        };
+        let response = match answer {
+            Ok(response) => response,
+            Err(own) => match own.as_plain() {
+                Some(plain) if worker.lifecycle.is_ready() => {
+                    return Ok(Step::Write(head::encode_plain(plain)));
+                }
+                _ => with_own_body(own.into_response()),
+            },
+        };
+        let answer = conclude(worker, request.exchange.take(), response);
+        let length = answer.body().size_hint().exact().filter(|&length| length <= MAX_ANSWER_BYTES);
+        let (head, body) = answer.into_parts();
+        let Some((out, length)) =
+            length.and_then(|length| Some((head::encode(&head, length as usize)?, length)))
+        else {
+            return Ok(Step::HandOver(Some(Box::new(Response::from_parts(head, body)))));
+        };
+        drop(head);
+        wire.send(out, body, length as usize).await.map(|()| Step::Done)
     }
 }
 

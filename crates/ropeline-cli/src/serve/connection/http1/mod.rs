@@ -2,29 +2,30 @@
 //!
 //! The [`lean`] one takes only [`ordinary`] requests that have arrived whole, and writes only short answers of a known
 //! length. It keeps no buffer while it waits. Anything else goes to [`full`], which is hyper, with the bytes that have
-//! been read; once hyper is idle, the connection comes back. Both call the same `answer`, so nothing above this
-//! module knows which of them is in use.
+//! been read; once hyper is idle, the connection comes back. The lean one lends a request to the entry points as it was read, and
+//! hyper builds a `Request`. Both then go through the same routing, decision and answer.
 
 mod full;
 mod head;
 mod lean;
 mod ordinary;
 
-use std::{cell::Cell, io, pin::pin, sync::Arc};
+use std::{cell::Cell, future::pending, io, sync::Arc};
 
 use bytes::Bytes;
 use http::StatusCode;
 use ropeline::unstable::http::error_response;
-use tokio::{io::AsyncWriteExt, select, time::timeout};
+use tokio::{io::AsyncWriteExt, select, task::yield_now, time::timeout};
 
-pub use self::lean::read;
+pub use self::{lean::read, ordinary::OrdinaryRequest};
 use super::{
     Answer, CLOSE_GRACE, Requests,
     client::{Awaited, Client},
     drain_body::lingering_close,
+    lazy_poll::poll_on_wake,
     listener::Role,
 };
-use crate::serve::args::Limits;
+use crate::serve::{args::Limits, process::shutdown::Phase};
 
 pub(super) struct Connection<'a> {
     pub requests: &'a Requests<'a>,
@@ -43,30 +44,35 @@ struct Handover {
 
 impl Connection<'_> {
     /// `unread` is what has been read of the first request.
-    pub async fn serve(
-        &self,
-        unread: Bytes,
-        mut timed_out: impl Future<Output = Awaited> + Unpin,
-        mut draining: impl Future<Output = ()> + Unpin,
-    ) -> io::Result<()> {
-        let outcome = {
-            let mut requests = pin!(self.serve_requests(unread));
-            loop {
-                select! {
-                    biased;
-                    done = &mut requests => break done,
-                    awaited = &mut timed_out => break match awaited {
-                        Awaited::FirstHeaders | Awaited::RestOfHeaders => Box::pin(self.send_request_timeout()).await,
-                        Awaited::NextRequest | Awaited::ResponseRead => Ok(()),
-                    },
-                    () = &mut draining, if !self.is_closing.get() => self.is_closing.set(true),
-                }
-            }
+    pub async fn serve(&self, unread: Bytes) -> io::Result<()> {
+        let outcome = select! {
+            biased;
+            done = self.serve_requests(unread) => done,
+            awaited = poll_on_wake(self.timed_out()) => match awaited {
+                Awaited::FirstHeaders | Awaited::RestOfHeaders => Box::pin(self.send_request_timeout()).await,
+                Awaited::NextRequest | Awaited::ResponseRead => Ok(()),
+            },
         };
         if self.client.is_shut_down() {
             Box::pin(lingering_close(self.client.socket(), self.limits.header_timeout)).await;
         }
         outcome
+    }
+
+    /// Completes when the client has exceeded a timeout. Until then it also watches for the server to drain.
+    async fn timed_out(&self) -> Awaited {
+        let draining = async {
+            self.requests.worker.lifecycle.reached(Phase::Draining).await;
+            self.is_closing.set(true);
+            // This has the requests polled once more, so that they see it.
+            yield_now().await;
+            pending().await
+        };
+        select! {
+            biased;
+            awaited = self.client.timed_out(self.limits) => awaited,
+            never = draining => never,
+        }
     }
 
     async fn serve_requests(&self, mut unread: Bytes) -> io::Result<()> {
