@@ -2,13 +2,11 @@
 
 use std::net::IpAddr;
 
-use http::HeaderName;
-
 use super::Headers;
 use crate::Policy;
 use crate::policy::normalise::parse_address;
 
-static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const X_FORWARDED_FOR: &str = "x-forwarded-for";
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Client<'a> {
@@ -18,7 +16,7 @@ pub(super) enum Client<'a> {
 }
 
 pub(super) fn forwarded_client<'a>(headers: Headers<'a>, policy: &Policy) -> Option<Client<'a>> {
-    let (entry, address) = client_entry(headers.all(&X_FORWARDED_FOR).rev(), policy)?;
+    let (entry, address) = client_entry(headers.all(X_FORWARDED_FOR).rev(), policy)?;
     Some(address.map_or(Client::Name(entry), Client::Address))
 }
 

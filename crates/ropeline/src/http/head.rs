@@ -88,7 +88,17 @@ impl<'a> Headers<'a> {
     pub(super) fn may_repeat(self) -> bool {
         match self {
             Self::Map(map) => map.len() > map.keys_len(),
-            Self::Lines(_) => true,
+            Self::Lines(lines) => {
+                // Equal names have the same length and last letter, and so set the same bit.
+                let mut seen = 0_u128;
+                lines.iter().any(|line| {
+                    let last = line.name.bytes().next_back().unwrap_or_default().to_ascii_lowercase();
+                    let bit = 1 << ((line.name.len() * 29 + usize::from(last)) % 128);
+                    let before = seen;
+                    seen |= bit;
+                    before == seen
+                })
+            }
         }
     }
 }
@@ -120,7 +130,7 @@ impl<N: AsRef<str>> DoubleEndedIterator for Values<'_, N> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn value_if_named<'a>(line: &httparse::Header<'a>, name: &str) -> Option<&'a [u8]> {
     line.name.eq_ignore_ascii_case(name).then_some(line.value)
 }

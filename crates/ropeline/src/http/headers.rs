@@ -9,9 +9,9 @@ use super::cors;
 use crate::clock::seconds_rounded_up;
 use crate::{Decision, Policy};
 
-static LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
-static REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
-static RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+const LIMIT: &str = "x-ratelimit-limit";
+const REMAINING: &str = "x-ratelimit-remaining";
+const RESET: &str = "x-ratelimit-reset";
 static IETF_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 static IETF_STATE: HeaderName = HeaderName::from_static("ratelimit");
 
@@ -29,7 +29,7 @@ pub fn add_headers(
     if let Some(figures) = Figures::of(decision, policy)
         && !upstream_has_less(figures.remaining, headers)
     {
-        figures.visit(|name, number| drop(headers.insert(name, number.into())));
+        figures.visit(|name, number| drop(headers.insert(HeaderName::from_static(name), number.into())));
     }
     if policy.headers.ietf_10 {
         add_ietf_headers(decision, headers);
@@ -63,11 +63,11 @@ impl Figures {
         })
     }
 
-    #[inline]
-    pub(super) fn visit(self, mut visit: impl FnMut(&HeaderName, u64)) {
-        visit(&LIMIT, self.limit);
-        visit(&REMAINING, self.remaining);
-        visit(&RESET, self.reset);
+    #[inline(always)]
+    pub(super) fn visit(self, mut visit: impl FnMut(&'static str, u64)) {
+        visit(LIMIT, self.limit);
+        visit(REMAINING, self.remaining);
+        visit(RESET, self.reset);
     }
 }
 
@@ -77,8 +77,10 @@ pub(super) fn retry_after_seconds(decision: &Decision) -> Option<u64> {
 }
 
 fn upstream_has_less(remaining: u64, headers: &HeaderMap) -> bool {
+    // An answer has few headers, and going through them costs less than hashing the name.
+    let theirs = headers.iter().find(|(name, _)| name.as_str() == REMAINING);
     // Some servers count in fractions, and some go below zero.
-    let theirs = headers.get(&REMAINING).and_then(|value| value.to_str().ok()?.trim().parse::<f64>().ok());
+    let theirs = theirs.and_then(|(_, value)| value.to_str().ok()?.trim().parse::<f64>().ok());
     theirs.is_some_and(|theirs| theirs < remaining as f64)
 }
 

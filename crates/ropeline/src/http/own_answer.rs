@@ -4,7 +4,6 @@
 //! that a server can write it with no map of headers. Whatever adds anything else turns it into a [`Response`].
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
 use super::headers::{Figures, add_ietf_headers, retry_after_seconds};
@@ -12,12 +11,6 @@ use crate::{Decision, Policy};
 
 /// Room for the headers of a refusal.
 const HEADER_CAPACITY: usize = 6;
-
-/// The headers of a JSON answer that no cache may keep.
-static JSON_HEADERS: [(HeaderName, HeaderValue); 2] = [
-    (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-    (CACHE_CONTROL, HeaderValue::from_static("no-store")),
-];
 
 /// An answer in either form.
 #[derive(Debug, Default)]
@@ -83,23 +76,32 @@ impl From<Response<Bytes>> for OwnAnswer {
 }
 
 impl PlainAnswer {
-    /// The headers that come first.
-    #[inline]
-    pub fn text_headers(&self) -> &'static [(HeaderName, HeaderValue)] {
-        if self.json.is_empty() { &[] } else { &JSON_HEADERS }
-    }
-
-    /// Shows `visit` each of the others, in order.
-    #[inline]
-    pub fn visit_number_headers(&self, mut visit: impl FnMut(&HeaderName, u64)) {
-        self.retry_after.into_iter().for_each(|seconds| visit(&RETRY_AFTER, seconds));
-        self.figures.into_iter().for_each(|figures| figures.visit(&mut visit));
+    /// Shows `visit` the name and the value of each header, in order. The names are constants, so that the
+    /// compiler can copy each in a few instructions.
+    #[inline(always)]
+    pub fn visit_headers(&self, mut visit: impl FnMut(&'static str, &str)) {
+        if !self.json.is_empty() {
+            visit("content-type", "application/json");
+            visit("cache-control", "no-store");
+        }
+        if let Some(seconds) = self.retry_after {
+            visit("retry-after", itoa::Buffer::new().format(seconds));
+        }
+        if let Some(figures) = self.figures {
+            figures.visit(
+                #[inline(always)]
+                |name, number| visit(name, itoa::Buffer::new().format(number)),
+            );
+        }
     }
 
     fn into_response(self) -> Response<Bytes> {
         let mut headers = HeaderMap::with_capacity(HEADER_CAPACITY);
-        self.text_headers().iter().for_each(|(name, value)| drop(headers.insert(name, value.clone())));
-        self.visit_number_headers(|name, number| drop(headers.insert(name, number.into())));
+        self.visit_headers(|name, value| {
+            if let Ok(value) = HeaderValue::from_str(value) {
+                headers.insert(HeaderName::from_static(name), value);
+            }
+        });
         let mut response = Response::new(self.json.into());
         (*response.status_mut(), *response.headers_mut()) = (self.status, headers);
         response

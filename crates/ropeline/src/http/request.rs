@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
 
-use http::HeaderName;
-use http::header::{COOKIE, HOST};
+use http::header::COOKIE;
 
 use super::client_address::{Client, forwarded_client};
 use super::host;
@@ -14,9 +13,9 @@ use super::{BadRequest, Headers, RequestHead};
 use crate::policy::source::{AttributeName, Source};
 use crate::{Attributes, Policy};
 
-static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-static X_FORWARDED_METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
-static X_FORWARDED_URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
+const X_FORWARDED_HOST: &str = "x-forwarded-host";
+const X_FORWARDED_METHOD: &str = "x-forwarded-method";
+const X_FORWARDED_URI: &str = "x-forwarded-uri";
 
 /// Supplies `ip`, `method`, `host`, `path`, `header.NAME`, `query.NAME` and `cookie.NAME`.
 pub struct HttpRequest<'a> {
@@ -26,6 +25,8 @@ pub struct HttpRequest<'a> {
     authority: Option<&'a [u8]>,
     target: Target<'a>,
     headers: Headers<'a>,
+    /// Whether a header may stand on several lines. Few do, so most requests are spared the search for those.
+    may_repeat: bool,
     /// Whether `X-Forwarded-Method`, `-Uri` and `-Host` describe the request.
     is_forward_auth: bool,
     /// Whether a rule reads `host`. If none does, an odd one is the upstream's business.
@@ -46,6 +47,7 @@ impl<'a> HttpRequest<'a> {
             authority: head.authority,
             target: Target::new(head.path, head.query),
             headers: head.headers,
+            may_repeat: head.headers.may_repeat(),
             is_forward_auth: false,
             host_matters: reads_host(policy),
         }
@@ -55,15 +57,15 @@ impl<'a> HttpRequest<'a> {
     /// the call's own. `suffix` is what follows the route in the call's path.
     #[inline]
     pub fn forward_auth(call: &RequestHead<'a>, suffix: &'a str, peer: IpAddr, policy: &Policy) -> Self {
-        let forwarded = |name: &HeaderName| lines(call.headers.all(name)).find(|line| !line.is_empty());
-        let host = forwarded(&X_FORWARDED_HOST).and_then(host::last_forwarded);
+        let forwarded = |name: &str| lines(call.headers.all(name)).find(|line| !line.is_empty());
+        let host = forwarded(X_FORWARDED_HOST).and_then(host::last_forwarded);
         Self {
             client: forwarded_client(call.headers, policy).or(Some(Client::Address(peer.to_canonical()))),
-            method: forwarded(&X_FORWARDED_METHOD).unwrap_or(call.method.as_str().as_bytes()),
+            method: forwarded(X_FORWARDED_METHOD).unwrap_or(call.method.as_str().as_bytes()),
             authority: host.or(call.authority),
-            target: forwarded(&X_FORWARDED_URI)
-                .map_or_else(|| Target::new(suffix, call.query), Target::parse),
+            target: forwarded(X_FORWARDED_URI).map_or_else(|| Target::new(suffix, call.query), Target::parse),
             headers: call.headers,
+            may_repeat: call.headers.may_repeat(),
             is_forward_auth: true,
             host_matters: reads_host(policy),
         }
@@ -93,6 +95,7 @@ impl<'a> HttpRequest<'a> {
             authority: Some(chosen.unwrap_or(host)),
             target,
             headers,
+            may_repeat: headers.may_repeat(),
             is_forward_auth: false,
             host_matters: false,
         })
@@ -106,11 +109,11 @@ impl<'a> HttpRequest<'a> {
         if self.host_matters && self.host().is_some_and(host::is_ambiguous) {
             return Err(BadRequest::MalformedHost);
         }
-        if !self.headers.may_repeat() {
+        if !self.may_repeat {
             return Ok(());
         }
-        let forwarded = [&X_FORWARDED_METHOD, &X_FORWARDED_URI, &X_FORWARDED_HOST];
-        let mut names = [&HOST].into_iter().chain(forwarded.into_iter().filter(|_| self.is_forward_auth));
+        let forwarded = [X_FORWARDED_METHOD, X_FORWARDED_URI, X_FORWARDED_HOST];
+        let mut names = ["host"].into_iter().chain(forwarded.into_iter().filter(|_| self.is_forward_auth));
         match names.find(|&name| differ(lines(self.headers.all(name)))) {
             Some(name) => Err(BadRequest::DifferingRepeats(format!("header.{name}"))),
             None => Ok(()),
@@ -122,7 +125,7 @@ impl<'a> HttpRequest<'a> {
     #[inline]
     pub fn check_key(&self, name: AttributeName<'_>) -> Result<(), BadRequest> {
         let is_ambiguous = match name.source() {
-            Source::Header => self.headers.may_repeat() && differ(lines(self.headers.all(name.field()))),
+            Source::Header => self.may_repeat && differ(lines(self.headers.all(name.field()))),
             Source::Query => differ(self.target.query_values(name.field())),
             _ => false,
         };

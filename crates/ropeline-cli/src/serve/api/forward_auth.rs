@@ -12,8 +12,6 @@ use crate::serve::observe::ThrottledLog;
 use crate::serve::queue::Queue;
 
 static REAL_STATUS: HeaderName = HeaderName::from_static("x-ratelimit-status");
-static X_FORWARDED_URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
-static X_ORIGINAL_URL: HeaderName = HeaderName::from_static("x-original-url");
 
 /// The request that a proxy other than ingress-nginx asks about.
 pub fn described_request<'a>(
@@ -23,7 +21,7 @@ pub fn described_request<'a>(
     policy: &Policy,
 ) -> HttpRequest<'a> {
     static LOG: ThrottledLog = ThrottledLog::new();
-    if call.headers.has(&X_ORIGINAL_URL) && !call.headers.has(&X_FORWARDED_URI) {
+    if call.headers.has("x-original-url") && !call.headers.has("x-forwarded-uri") {
         LOG.warn(format_args!(
             "a forward-auth call has X-Original-URL and no X-Forwarded-Uri, so rules cannot see its path; \
              ingress-nginx must call /v1/auth-ingress-nginx"

@@ -3,17 +3,16 @@
 
 use std::net::IpAddr;
 
-use http::HeaderName;
 use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
 use ropeline::unstable::http::Headers;
 
-static SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+const SEC_FETCH_SITE: &str = "sec-fetch-site";
 
 /// Whether `Sec-Fetch-Site` marks this request as cross-origin. A page cannot change or remove that header.
 pub fn is_cross_origin(headers: Headers<'_>) -> bool {
-    headers.first(&SEC_FETCH_SITE).is_some_and(|site| site != b"same-origin" && site != b"none")
+    headers.first(SEC_FETCH_SITE).is_some_and(|site| site != b"same-origin" && site != b"none")
 }
 
 /// Whether a web page made this `POST`. A browser adds `Origin` to every `POST`, even after DNS rebinding.

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use http::HeaderName;
 use http::header::AUTHORIZATION;
 use ropeline::unstable::http::Headers;
 use subtle::ConstantTimeEq;
 
 use super::problem::Problem;
 
-static ROPELINE_TOKEN: HeaderName = HeaderName::from_static("ropeline-token");
+const ROPELINE_TOKEN: &str = "ropeline-token";
 
 /// Where a route looks for the token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +29,7 @@ impl Token {
     pub fn check(&self, access: Access, headers: Headers<'_>) -> Result<(), Problem> {
         // Every line of the header is tried, so that a client's own `Ropeline-Token` cannot hide the one that
         // a proxy adds.
-        let in_header = || headers.all(&ROPELINE_TOKEN).any(|line| self.is(line));
+        let in_header = || headers.all(ROPELINE_TOKEN).any(|line| self.is(line));
         let as_bearer =
             || headers.first(AUTHORIZATION).and_then(bearer).is_some_and(|presented| self.is(presented));
         let is_granted = match access {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TRAILER, TRANSFER_ENCODING};
-use http::{HeaderName, StatusCode, response::Parts};
+use http::{StatusCode, response::Parts};
 use hyper::ext::ReasonPhrase;
 use ropeline::unstable::http::PlainAnswer;
 
@@ -38,7 +38,7 @@ pub(super) fn encode(head: &Parts, length: usize) -> Option<Vec<u8>> {
         write(&mut out, [name.as_ref(), b": ", value.as_bytes(), b"\r\n"]);
     }
     if !has_length {
-        write_number(&mut out, &CONTENT_LENGTH, length as u64);
+        write_length(&mut out, length);
     }
     if !has_date {
         write_date(&mut out);
@@ -51,11 +51,11 @@ pub(super) fn encode(head: &Parts, length: usize) -> Option<Vec<u8>> {
 pub(super) fn encode_plain(answer: &PlainAnswer) -> Vec<u8> {
     let mut out = Vec::with_capacity(HEAD_BYTES + answer.json.len());
     write_status(&mut out, answer.status, answer.status.canonical_reason().unwrap_or_default().as_bytes());
-    for (name, value) in answer.text_headers() {
-        write(&mut out, [name.as_ref(), b": ", value.as_bytes(), b"\r\n"]);
-    }
-    answer.visit_number_headers(|name, number| write_number(&mut out, name, number));
-    write_number(&mut out, &CONTENT_LENGTH, answer.json.len() as u64);
+    answer.visit_headers(
+        #[inline(always)]
+        |name, value| write(&mut out, [name.as_bytes(), b": ", value.as_bytes(), b"\r\n"]),
+    );
+    write_length(&mut out, answer.json.len());
     write_date(&mut out);
     write(&mut out, [b"\r\n", &answer.json]);
     out
@@ -66,14 +66,16 @@ fn write_status(out: &mut Vec<u8>, status: StatusCode, reason: &[u8]) {
     write(out, [b"HTTP/1.1 ", status.as_str().as_bytes(), b" ", reason, b"\r\n"]);
 }
 
-#[inline(always)]
-fn write_number(out: &mut Vec<u8>, name: &HeaderName, number: u64) {
-    write(out, [name.as_ref(), b": ", itoa::Buffer::new().format(number).as_bytes(), b"\r\n"]);
+#[inline]
+fn write_length(out: &mut Vec<u8>, length: usize) {
+    write(out, [b"content-length: ", itoa::Buffer::new().format(length).as_bytes(), b"\r\n"]);
 }
 
 #[inline(always)]
 fn write<const PARTS: usize>(out: &mut Vec<u8>, parts: [&[u8]; PARTS]) {
-    parts.iter().for_each(|part| out.extend_from_slice(part));
+    for part in parts {
+        out.extend_from_slice(part);
+    }
 }
 
 #[expect(clippy::disallowed_methods, reason = "`Date` is the wall clock's, as it is under hyper")]
