@@ -267,10 +267,13 @@ impl Limiter {
         };
         // The clock is read first, so that the processor works the time out while it digests the key.
         let now = self.clock.now();
-        match self.policy.lone_limit(request, self.digester, |rule, own| amounts.of(rule, own)) {
-            Some((rule, quota, key, cost)) => check_one(store, rule, quota, key, cost, now),
-            None => self.check_by_rules(request, amounts, Some((store, now))),
+        if let (Some(lone), [rule, ..]) = (&self.policy.lone_limit, &self.policy.rules[..])
+            && let Some(cost) = amounts.of(rule, rule.cost)
+            && let Some(key) = lone.key(request, self.digester)
+        {
+            return check_one(store, &lone.rule_name, &lone.quota, key, cost.max(0) as u64, now);
         }
+        self.check_by_rules(request, amounts, Some((store, now)))
     }
 
     /// It is never inlined, so that a policy of one limit does not pay for this large stack frame.

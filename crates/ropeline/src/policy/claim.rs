@@ -13,8 +13,6 @@ use super::{CompiledRule, Policy};
 use crate::attributes::Attributes;
 use crate::digest::Digester;
 use crate::lookup::Pending;
-use crate::quota::Quota;
-use crate::short_text::ShortText;
 use crate::store::call::Detail;
 use crate::store::{Claim, Claims};
 
@@ -153,26 +151,5 @@ impl Policy {
                 formula,
             });
         }
-    }
-
-    /// A short cut to [`Policy::claim`] for one limit on a plain key, as [`Limiter::new`](crate::Limiter::new)
-    /// makes. It gives the rule's name, the quota, the key and the cost. `None` says only that the short cut does not apply.
-    #[inline(always)]
-    pub(crate) fn lone_limit(
-        &self,
-        request: &(impl Attributes + ?Sized),
-        digester: Digester,
-        amount: impl Fn(&CompiledRule, u64) -> Option<i64>,
-    ) -> Option<(&ShortText, &Quota, u128, u64)> {
-        let [rule] = &self.rules[..] else { return None };
-        let is_plain = rule.overrides.is_empty()
-            && rule.plan.is_none()
-            && rule.ending.is_none()
-            && rule.formula.is_none();
-        let ([], true, [quota]) = (&rule.when.0[..], is_plain, &rule.quotas[..]) else {
-            return None;
-        };
-        let cost = amount(rule, rule.cost)?.max(0) as u64;
-        Some((&rule.short_name, quota, rule.key.plain_digest(request, digester)?, cost))
     }
 }

@@ -8,7 +8,6 @@ use super::model::{KeyPartModel, Stated};
 use super::source::AttributeName;
 use super::view::View;
 use crate::attributes::Attributes;
-use crate::bare_key::BareKey;
 use crate::digest::{self, Digester};
 use crate::text::masked;
 
@@ -137,21 +136,12 @@ impl Key {
         if parts.is_empty() { "everyone".into() } else { parts.join(", ") }
     }
 
-    /// [`Key::digest`] without a [`View`], if the key is one attribute that is present and has no normal form.
-    #[inline(always)]
-    pub(super) fn plain_digest(
-        &self,
-        request: &(impl Attributes + ?Sized),
-        digester: Digester,
-    ) -> Option<u128> {
+    /// The attribute that is tried first, and its salt, if the key has one part and that counts as it is given.
+    pub(super) fn plain_attribute(&self) -> Option<&(Attribute, u128)> {
         let [part] = &self.parts[..] else { return None };
-        let is_plain = |first: &Attribute| !first.source.has_normal_form() && first.derived.is_none();
-        let (attribute, salt) = part.alternatives.first().filter(|(first, _)| is_plain(first))?;
-        let value = match request.bare_key() {
-            Some(BareKey::Typed(key)) => digester.digest(&key.text()),
-            _ => digester.digest(&attribute.given(request)?),
-        };
-        Some(value ^ salt)
+        part.alternatives
+            .first()
+            .filter(|(first, _)| !first.source.has_normal_form() && first.derived.is_none())
     }
 
     /// The digest that a key has under another rule, if both count by the one attribute that `shown` names. The

@@ -19,6 +19,7 @@ pub(crate) mod formula;
 pub(crate) mod function;
 mod index;
 pub(crate) mod key;
+mod lone_limit;
 pub(crate) mod lookups;
 mod missing_ip;
 pub mod model;
@@ -50,6 +51,7 @@ use self::builder::HeaderStyle;
 pub(crate) use self::compile::MAX_LIMITS_IN_A_LIST;
 pub use self::compile::compile;
 use self::index::Index;
+use self::lone_limit::LoneLimit;
 use self::lookups::Lookups;
 use self::model::PolicyModel;
 use self::ranges::RangeSet;
@@ -93,6 +95,7 @@ pub struct Policy {
     /// What the policy was compiled from. Deciding does not read it.
     pub(crate) model: Arc<PolicyModel>,
     pub(crate) rules: Vec<CompiledRule>,
+    pub(crate) lone_limit: Option<LoneLimit>,
     /// `None` if it would rule no rule out.
     index: Option<Index<()>>,
     /// Each rule's position in `rules`, by its name.

@@ -27,7 +27,7 @@ pub(crate) struct CompiledRule {
     pub(crate) when: Conditions,
     pub(crate) key: Key,
     pub(super) unit: Option<SmolStr>,
-    pub(super) cost: u64,
+    pub(crate) cost: u64,
     pub(super) formula: Option<Arc<Formula>>,
     pub(crate) ending: Option<Arc<Ending>>,
     /// The longest that a request is held for room in this rule, in microseconds.

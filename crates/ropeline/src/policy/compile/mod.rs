@@ -57,6 +57,7 @@ pub fn compile(mut model: PolicyModel) -> Result<Policy, PolicyError> {
     let in_body = attributes.iter().filter(|attribute| attribute.source == Source::Body);
     Ok(Policy {
         index: Some(Index::new(&selectors, Effort::Head, |_| ())).filter(Index::is_selective),
+        lone_limit: super::LoneLimit::of(&rules),
         positions: rules.iter().map(|rule| rule.name.clone()).zip(0..).collect(),
         credentials: super::credentials::of(&rules),
         enforced_on_ip: missing_ip::enforced_on_ip(&rules),

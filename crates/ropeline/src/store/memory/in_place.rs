@@ -1,7 +1,7 @@
 //! The commonest call by far: a check of one claim, on a counter that already has a slot.
 //!
 //! It takes one lookup. It is compiled once for each algorithm, down to the
-//! reading of its result, so that the state stays in registers. With `Policy::lone_limit`, that more than
+//! reading of its result, so that the state stays in registers. With `LoneLimit`, that more than
 //! halved the time of a decision. `Inner::run_one` serves every other case.
 
 use super::MemoryStore;
