@@ -20,7 +20,7 @@ const ROOM_FOR_ALL: usize = 1 << 30;
 pub fn rows(settings: &Settings) -> Vec<Row> {
     let groups: [fn(u32) -> Vec<Row>; 7] =
         [algorithms, keys, rules, long_override, many_overrides, own_limits, full_store];
-    groups.iter().flat_map(|group| group(settings.rounds)).collect()
+    groups.iter().flat_map(|group| group(settings.few_rounds())).collect()
 }
 
 fn row(name: &str, against: &'static str, target: Target, rounds: Vec<(f64, f64)>) -> Row {
