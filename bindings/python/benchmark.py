@@ -1,4 +1,4 @@
-"""Runs the installed `ropeline` beside `limits`, in memory and on Redis, and prints the figures of docs/performance.md.
+"""Runs the installed `ropeline` beside `limits`, in memory and on Redis, and prints the figures of docs/reference/performance.md.
 
 It needs `redis-server`, and `pip install ./bindings/python 'limits[redis]' hiredis`.
 """

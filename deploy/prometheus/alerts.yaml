@@ -1,4 +1,4 @@
-# Alerts for Ropeline, scraped as the job `ropeline`. See docs/monitoring.md.
+# Alerts for Ropeline, scraped as the job `ropeline`. See docs/reference/monitoring.md.
 groups:
   - name: ropeline
     rules:

@@ -1,4 +1,4 @@
-# A token budget for each team. Envoy on port 8080 asks Ropeline on 8083, then forwards to 3000. See docs/envoy.md.
+# A token budget for each team. Envoy on port 8080 asks Ropeline on 8083, then forwards to 3000. See docs/reference/envoy.md.
 #   ropeline serve --policy llm-budget.policy.yaml --grpc 127.0.0.1:8083 --api-token change-me
 #   envoy --config-path llm-budget.yaml
 

@@ -1,4 +1,4 @@
-# ingress-nginx asks the Service `ropeline` on 8081, then forwards to the Service `app`. See docs/proxies.md.
+# ingress-nginx asks the Service `ropeline` on 8081, then forwards to the Service `app`. See docs/guides/proxies.md.
 
 apiVersion: v1
 kind: ConfigMap

@@ -1,4 +1,4 @@
-# Traefik on port 8080 asks Ropeline on 8081, then forwards to your application on 3000. See docs/proxies.md.
+# Traefik on port 8080 asks Ropeline on 8081, then forwards to your application on 3000. See docs/guides/proxies.md.
 #   ROPELINE_API_TOKEN=change-me traefik --configFile traefik.yaml
 
 global:

@@ -1,4 +1,4 @@
-// Times the package beside `rate-limiter-flexible`, prints the table of docs/performance.md, and fails if a row misses
+// Times the package beside `rate-limiter-flexible`, prints the table of docs/reference/performance.md, and fails if a row misses
 // its target. An argument names the folder of an installed package to time in place of this one.
 
 const { resolve } = require("node:path");

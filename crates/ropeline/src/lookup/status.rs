@@ -1,6 +1,6 @@
 //! What a table behind a URL and the verifier of tokens report about themselves.
 
-#![allow(missing_docs, reason = "the figures are the metrics that docs/monitoring.md describes")]
+#![allow(missing_docs, reason = "the figures are the metrics that docs/reference/monitoring.md describes")]
 
 use std::time::Duration;
 

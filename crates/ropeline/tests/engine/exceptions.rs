@@ -229,7 +229,7 @@ mod on_redis {
         }
     }
 
-    /// The entries were made from `docs/redis-format.md` alone.
+    /// The entries were made from `docs/reference/redis-format.md` alone.
     #[test]
     fn a_journal_of_format_1_opens_whole() {
         let redis = Redis::start();

@@ -1,4 +1,4 @@
-//! `/metrics`, in Prometheus's text format. `docs/monitoring.md` lists the same metrics.
+//! `/metrics`, in Prometheus's text format. `docs/reference/monitoring.md` lists the same metrics.
 
 use std::fmt;
 

@@ -18,7 +18,7 @@ fn every_example_policy_has_tests_and_passes_them() {
 #[test]
 fn the_manual_s_test_passes() {
     let read = |path| fs::read_to_string(in_repository(path)).unwrap();
-    let page = read("docs/testing.md");
+    let page = read("docs/guides/testing.md");
     let tests = page.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
     run_tests(&read("examples/login/policy.yaml"), tests).says(0, &["1 passed, 0 failed"]);
 }

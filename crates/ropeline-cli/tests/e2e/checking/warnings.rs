@@ -75,7 +75,7 @@ fn an_unknown_code_is_an_error() {
 
 #[test]
 fn the_manual_lists_exactly_the_codes() {
-    let page = fs::read_to_string(in_repository("docs/testing.md")).unwrap();
+    let page = fs::read_to_string(in_repository("docs/guides/testing.md")).unwrap();
     let section = page.split("\n## Warnings").nth(1).unwrap().split("\n## ").next().unwrap();
     let listed: BTreeSet<_> =
         section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();

@@ -48,7 +48,7 @@ async fn the_alerts_and_the_manual_name_the_metrics_that_exist() {
     let names: Vec<_> =
         page.text().lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
     let read = |file| fs::read_to_string(format!("{ROOT}/{file}")).unwrap();
-    let (manual, alerts) = (read("docs/monitoring.md"), read("deploy/prometheus/alerts.yaml"));
+    let (manual, alerts) = (read("docs/reference/monitoring.md"), read("deploy/prometheus/alerts.yaml"));
     for name in &names {
         assert!(manual.contains(&format!("| `{name}` |")), "the manual lacks {name}");
     }

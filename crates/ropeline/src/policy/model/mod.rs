@@ -3,7 +3,10 @@
 //! A YAML file, the command line, the builder and replay's variants each make a model, and
 //! `compile` alone decides whether it is valid. Descriptions and warnings read it too.
 
-#![allow(missing_docs, reason = "the fields are those of a policy file, which docs/policy.md describes")]
+#![allow(
+    missing_docs,
+    reason = "the fields are those of a policy file, which docs/reference/policy.md describes"
+)]
 #![cfg_attr(
     not(all(feature = "jwt", feature = "unstable")),
     allow(unused_imports, reason = "some of the model is named only by one feature")

@@ -11,7 +11,10 @@ mod rules;
 #[cfg(feature = "unstable")]
 pub(crate) mod schema;
 #[cfg(feature = "unstable")]
-#[allow(missing_docs, reason = "the fields are those of a file of tests, which docs/testing.md describes")]
+#[allow(
+    missing_docs,
+    reason = "the fields are those of a file of tests, which docs/guides/testing.md describes"
+)]
 pub mod tests_file;
 
 use std::fs::File;

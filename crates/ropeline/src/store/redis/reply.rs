@@ -1,4 +1,4 @@
-//! Reads the counters in the script's reply. They have the stored layout, which `docs/redis-format.md`
+//! Reads the counters in the script's reply. They have the stored layout, which `docs/reference/redis-format.md`
 //! describes.
 
 use std::cmp::Reverse;

@@ -53,7 +53,7 @@ fn assert_opens(limiter: &Limiter, counter: &Value) {
     }
 }
 
-/// The keys and values were made from `docs/redis-format.md` alone, so this holds that page true too.
+/// The keys and values were made from `docs/reference/redis-format.md` alone, so this holds that page true too.
 #[cfg(feature = "redis")]
 #[test]
 fn counters_of_format_1_open_whole() {

@@ -42,7 +42,8 @@ fn a_server_with_too_many_clients_is_not_taken_for_a_wrong_password() {
 
 /// The guide has one line for every policy, and a second for slots.
 fn acl_in_the_guide(position: usize) -> Vec<String> {
-    let guide = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/redis.md")).unwrap();
+    let guide =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/redis.md")).unwrap();
     let line = guide.lines().filter(|line| line.starts_with("ACL SETUSER")).nth(position);
     line.unwrap().split(' ').map(Into::into).collect()
 }

@@ -1,7 +1,7 @@
 //! A memory store in a file: the secret of its digests, and then one [`section`] for each shard.
 //!
 //! A save locks one shard at a time, and only to copy it. So the sections are of slightly different moments, and each
-//! states its own. `docs/state.md` describes the format.
+//! states its own. `docs/reference/state.md` describes the format.
 
 mod limit;
 mod resume;

@@ -1,5 +1,5 @@
 -- The refunds that a sliding log's entries do not show, because too many running totals would have to be
--- rewritten. They stand in a string of bounded size beside the log, which `docs/redis-format.md` describes.
+-- rewritten. They stand in a string of bounded size beside the log, which `docs/reference/redis-format.md` describes.
 --
 -- The string starts with a copy of one entry, its anchor. A unit's depth is the number of units that were
 -- charged after it, up to the anchor. Each span then gives a range of depths, from `near` to `far`, and the sum

@@ -1,4 +1,4 @@
-//! What `docs/sync.md` guarantees for a fleet. `--nocapture` shows the figures.
+//! What `docs/reference/sync.md` guarantees for a fleet. `--nocapture` shows the figures.
 
 use super::{ALGORITHMS, FLOOD, Mistake, Random, Scenario};
 use crate::rate::{MILLISECOND, SECOND};

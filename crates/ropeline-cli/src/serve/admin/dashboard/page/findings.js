@@ -1,4 +1,4 @@
-// What `POST /v1/inspect` found, in words and meters. docs/admin.md explains the fields.
+// What `POST /v1/inspect` found, in words and meters. docs/reference/admin.md explains the fields.
 
 import { byId, element, liveList, setText, withCode } from "./dom.js";
 import { offerBlock, offerRaise } from "./exception-form.js";
