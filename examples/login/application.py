@@ -1,5 +1,8 @@
 """A login form's back end on loopback. Every user's password is `correct`.
 
+/login answers a wrong password with 401. /login.html always answers 200, as many web forms do.
+Both mark a success with `X-Login: ok`.
+
 Usage: python3 application.py [PORT]
 """
 
@@ -11,7 +14,10 @@ from urllib.parse import parse_qs
 class Login(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         form = parse_qs(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode())
-        self.send_response(200 if form.get("password") == ["correct"] else 401)
+        is_right = form.get("password") == ["correct"]
+        self.send_response(200 if is_right or self.path == "/login.html" else 401)
+        if is_right:
+            self.send_header("X-Login", "ok")
         self.send_header("Content-Length", "0")
         self.end_headers()
 
