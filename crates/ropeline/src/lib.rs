@@ -53,7 +53,6 @@ mod algorithm;
 mod attributes;
 #[cfg(any(feature = "redis", feature = "url-tables"))]
 mod background;
-mod bare_key;
 mod clock;
 mod cost;
 mod decision;
@@ -76,6 +75,7 @@ mod rate;
 mod short_text;
 #[cfg(feature = "unstable")]
 mod state_dir;
+mod stated;
 pub mod store;
 mod text;
 mod timer;
@@ -106,3 +106,9 @@ pub use rate::Rate;
 pub use store::memory::MemoryStore;
 #[cfg(feature = "redis")]
 pub use store::redis::{RedisStore, RedisStoreBuilder};
+
+/// Has the examples of the manual compiled and run.
+#[cfg(all(doctest, feature = "axum", feature = "redis"))]
+#[doc = include_str!("../../../docs/guides/library.md")]
+#[doc = include_str!("../../../README.md")]
+struct Manual;

@@ -28,10 +28,10 @@ use bytes::Bytes;
 use http::header::ORIGIN;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 
+use crate::attributes::source::{AttributeName, Source, canonical_name};
 use crate::http::supplied::{Supplied, Supplier, check_body_keys};
 use crate::http::{Finisher, Follow, HttpPermit, HttpRequest, RequestHead, add_headers};
 use crate::limiter::permit::OpenRequest;
-use crate::policy::source::{AttributeName, Source, canonical_name};
 use crate::{Cost, Decision, Limiter, Operation, Policy, PolicyError};
 
 const NO_PEER: &str = "The rate limit policy reads `ip`, but the server gave no peer address, as on a Unix socket. \

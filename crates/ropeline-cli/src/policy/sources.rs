@@ -85,7 +85,7 @@ fn meaning(attribute: &Attribute) -> Option<String> {
 }
 
 fn describe_jwt(policy: &Policy, jwt: &JwtModel) -> Vec<String> {
-    let keys = match &jwt.keys {
+    let keys = match &jwt.verifier.keys {
         JwtKeys::Jwks(place) if place.contains("://") => format!("the keys at {}", shown_url(place.as_str())),
         JwtKeys::Jwks(file) => format!("the keys in {}", quoted(file.as_str())),
         JwtKeys::SecretEnv(variable) => format!("the secret in the variable {}", quoted(variable.as_str())),
@@ -101,8 +101,12 @@ fn describe_jwt(policy: &Policy, jwt: &JwtModel) -> Vec<String> {
     let lines = [
         "jwt".into(),
         format!("verifies the token in {} with {keys}", quoted(&jwt.from.name)),
-        format!("accepts {} and {}", party("issuer", &jwt.issuers), party("audience", &jwt.audiences)),
-        format!("requires `exp`, and allows clocks to differ by {}", format_duration(jwt.leeway)),
+        format!(
+            "accepts {} and {}",
+            party("issuer", &jwt.verifier.issuers),
+            party("audience", &jwt.verifier.audiences)
+        ),
+        format!("requires `exp`, and allows clocks to differ by {}", format_duration(jwt.verifier.leeway)),
         "a token that fails supplies no claims, and its request is not refused for that".into(),
     ];
     lines.into_iter().chain(claims).collect()

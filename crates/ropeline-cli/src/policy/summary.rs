@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use ropeline::unstable::model::{Attribute, KeyPartModel, RuleModel};
-use ropeline::unstable::{Function, Source, model_of};
-use ropeline::{Algorithm, Limit, OnStoreError, Policy};
+use ropeline::unstable::{Function, Source, limit_in_words, model_of};
+use ropeline::{OnStoreError, Policy};
 use serde::Serialize;
 
 use super::describe::describe_rule;
@@ -64,7 +64,7 @@ fn summary(rule: &RuleModel) -> RuleSummary {
         key: rule.key.iter().map(|part| alternatives(part)).collect(),
         key_fields: fields(rule.key_attributes()).into_iter().map(Into::into).collect(),
         conditions: conditions.into_iter().map(Into::into).collect(),
-        rates: rule.limits.iter().map(|limit| rate(limit)).collect(),
+        rates: rule.limits.iter().map(|limit| limit_in_words(limit)).collect(),
         on_store_error: match rule.on_store_error {
             OnStoreError::Allow => "allow",
             OnStoreError::Deny => "deny",
@@ -72,13 +72,6 @@ fn summary(rule: &RuleModel) -> RuleSummary {
         },
         description: lines.join("\n"),
         searched,
-    }
-}
-
-fn rate(limit: &Limit) -> String {
-    match limit.algorithm() {
-        Algorithm::Concurrent => format!("{} at once", limit.capacity()),
-        _ => limit.rate().to_string(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use ropeline::store::CounterId;
-use ropeline::unstable::{Gauge, MAX_AMOUNT, MAX_CONCURRENT, with_count};
+use ropeline::unstable::{ClaimExt, Gauge, MAX_AMOUNT, MAX_CONCURRENT, with_count};
 use ropeline::{Algorithm, Limit, Policy};
 
 use super::engine::Ask;

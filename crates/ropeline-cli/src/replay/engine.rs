@@ -5,9 +5,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use ropeline::store::Claim;
-use ropeline::unstable::override_for;
 use ropeline::unstable::{
-    Claims, MAX_TIME, Running, admit_with_response, block_on, claim, millis_rounded_up, never_call_tables,
+    Claims, MAX_TIME, OfRule, Running, admit_with_response, block_on, claim, millis_rounded_up,
+    never_call_tables, override_for,
 };
 use ropeline::{Attributes, Cost, Decision, Limiter, ManualClock, MemoryStore, Policy, Verdict};
 

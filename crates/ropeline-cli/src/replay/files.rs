@@ -37,7 +37,7 @@ fn files_read(logs: &[PathBuf], policy_file: Option<&Path>, policy: &Policy) -> 
     let model = model_of(policy);
     let logs =
         logs.iter().map(|log| if log.as_os_str() == "-" { STANDARD_INPUT.into() } else { log.clone() });
-    let keys = model.jwt.iter().filter_map(|jwt| match &jwt.keys {
+    let keys = model.jwt.iter().filter_map(|jwt| match &jwt.verifier.keys {
         JwtKeys::Jwks(name) => Some(model.folder.join(name.as_str())),
         JwtKeys::SecretEnv(_) => None,
     });

@@ -2,7 +2,7 @@
 
 use ropeline::store::Claim;
 use ropeline::unstable::model::{KeyPartModel, LockoutAfter, RuleModel};
-use ropeline::unstable::{model_of, printable};
+use ropeline::unstable::{ClaimExt, model_of, printable};
 use ropeline::{Algorithm, Limit, Policy};
 
 /// What a report says about a rule.

@@ -2,6 +2,7 @@
 //! and a counter for everyone has no clients of its own at all.
 
 use foldhash::HashSet;
+use ropeline::unstable::OfRule;
 use ropeline::{Outcome, Verdict};
 
 /// What is kept of a rule's verdict until the request's decision is known.

@@ -1,6 +1,6 @@
 //! One pass over the requests, feeding only the measurements that the output needs.
 
-use ropeline::unstable::show_key_masking;
+use ropeline::unstable::{ClaimExt, OfRule, show_key_masking};
 use ropeline::{Decision, Policy};
 
 use super::compare::Contest;

@@ -2,7 +2,7 @@
 //! end.
 //!
 //! A [`Listener`] accepts each connection and passes it to one of the [`threads`], which speaks HTTP on it
-//! ([`connection`]). That thread's [`worker`] routes each request to the [`gateway`], the [`api`], the
+//! ([`listener::serving`]). That thread's [`worker`] routes each request to the [`gateway`], the [`api`], the
 //! [`admin`] listener or the service for [`envoy`]. The flags are in [`args`], and reload and shutdown are in
 //! [`process`]. [`capacity`] says who gives way when the server is full.
 
@@ -13,13 +13,20 @@ mod capacity;
 mod connection;
 mod endpoint;
 mod envoy;
+mod flag_values;
 mod fleet;
 mod gateway;
+mod holder;
+mod limits;
+mod listener;
 mod observe;
+mod openapi;
 mod process;
 mod queue;
+mod role;
 mod state;
 mod store;
+mod threads;
 mod worker;
 
 use std::{sync::Arc, thread, time::Duration};
@@ -38,18 +45,15 @@ use self::{
     admin::Admin,
     api::Api,
     capacity::{BodyMemory, Bounds},
-    connection::{
-        listener::{Listener, Role},
-        tls::Tls,
-    },
     gateway::Upstream,
+    listener::{Listener, tls::Tls},
     observe::{Log, Observer, Resource},
     process::{
         reload::{self, CurrentPolicy, PolicyFiles, Watch},
         shutdown::{self, Lifecycle},
-        threads,
     },
     queue::Queue,
+    role::Role,
     worker::ServerState,
 };
 use crate::UsageError;
@@ -92,8 +96,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let shared = Arc::new(ServerState {
         lifecycle: lifecycle.clone(),
         current: Arc::clone(&current),
-        api: Api::new(args.api_token.clone(), lifecycle.clone()),
+        api: Api::new(args.api_token.clone(), lifecycle.clone(), openapi::document),
         admin: Admin {
+            openapi: openapi::document,
             guard: admin::Guard::new(&args.admin),
             lifecycle: lifecycle.clone(),
             observer: Arc::clone(&observer),

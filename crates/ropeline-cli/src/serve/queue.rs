@@ -9,7 +9,8 @@ use ropeline::unstable::http::QueueFull;
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
-    capacity::{Holder, Shares, Ticket},
+    capacity::{Shares, Ticket},
+    holder::Holder,
     observe::Resource,
 };
 

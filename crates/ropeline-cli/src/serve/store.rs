@@ -7,7 +7,7 @@ use bytesize::MIB;
 use clap::value_parser;
 use ropeline::{Limiter, LimiterBuilder, MemoryStore, Policy, RedisStore};
 
-use super::args::values::{size, timeout};
+use super::flag_values::{size, timeout};
 use super::state::{SavedExceptions, Saver, State, StateArgs};
 use crate::UsageError;
 

@@ -12,17 +12,18 @@ use tokio::task::spawn_local;
 use super::{
     admin::Admin,
     api::Api,
-    args::Limits,
-    capacity::{BodyMemory, Bounds, Buffers, Forwarded},
+    capacity::{BodyMemory, Bounds},
     connection::{
-        OrdinaryRequest, bodies::RequestBody, client::Client, drain_body::announce_close, listener::Role,
-        response::overloaded,
+        bodies::RequestBody, buffers::Buffers, client::Client, drain_body::announce_close,
+        forwarded::Forwarded, ordinary::OrdinaryRequest, response::overloaded,
     },
     endpoint::problem::Problem,
     envoy,
     gateway::{Download, Gateway, Upstream, reads_bodies},
+    limits::Limits,
     process::{reload::CurrentPolicy, shutdown::Lifecycle},
     queue::Queue,
+    role::Role,
 };
 
 pub type AnswerBody = Either<Full<Bytes>, Either<Download, envoy::Reply>>;

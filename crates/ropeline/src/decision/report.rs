@@ -325,11 +325,4 @@ impl<'a> Verdict<'a> {
     pub fn key_digest(&self) -> u128 {
         self.key
     }
-
-    /// Where the rule stands in its policy, from 0.
-    #[doc(hidden)]
-    #[inline]
-    pub fn rule_position(&self) -> usize {
-        self.position
-    }
 }

@@ -10,8 +10,8 @@ use http::header::{ACCEPT_ENCODING, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::{HttpAttributes, HttpRequest, error_response};
+use crate::attributes::source::{AttributeName, Source};
 use crate::limiter::claim::RulesOnly;
-use crate::policy::source::{AttributeName, Source};
 use crate::store::Claims;
 use crate::{Attributes, Cost, Limiter};
 

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::Headers;
 use crate::Policy;
-use crate::policy::normalise::parse_address;
+use crate::attributes::normalise::parse_address;
 
 const X_FORWARDED_FOR: &str = "x-forwarded-for";
 

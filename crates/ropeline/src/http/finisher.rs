@@ -6,9 +6,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use http::{HeaderMap, StatusCode};
 
+use crate::attributes::source::{AttributeName, Source};
 use crate::limiter::permit::OpenRequest;
 use crate::policy::formula::LLM_COUNTS;
-use crate::policy::source::{AttributeName, Source};
 use crate::{Attributes, Cost};
 
 /// Goes with a response's body. Dropping it finishes the request, however the body has ended.

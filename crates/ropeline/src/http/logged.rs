@@ -6,7 +6,7 @@ use std::iter::once;
 use super::client_address::client_entry;
 use super::target::Target;
 use crate::Policy;
-use crate::policy::source::{AttributeName, Source};
+use crate::attributes::source::{AttributeName, Source};
 
 /// The `ip` of a request from `peer`. Its `X-Forwarded-For` is asked for only if the peer is trusted.
 pub fn client<'a>(

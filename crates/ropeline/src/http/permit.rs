@@ -9,11 +9,11 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use super::{
     BadRequest, Finisher, HttpRequest, OwnAnswer, QueueFull, add_headers, cors, own_refusal, refusal,
 };
+use crate::attributes::source::AttributeName;
 use crate::decision::report::Report;
 use crate::limiter::observer::{ShowKey, ShownKeys, Stopwatch};
 use crate::limiter::permit::OpenRequest;
 use crate::policy::claim::Purpose;
-use crate::policy::source::AttributeName;
 use crate::store::{Action, Claims};
 use crate::{Attributes, Cost, Decision, Limiter, Policy};
 

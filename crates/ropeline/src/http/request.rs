@@ -10,7 +10,7 @@ use super::client_address::{Client, forwarded_client};
 use super::host;
 use super::target::{Target, split_at_first};
 use super::{BadRequest, Headers, RequestHead};
-use crate::policy::source::{AttributeName, Source};
+use crate::attributes::source::{AttributeName, Source};
 use crate::{Attributes, Policy};
 
 const X_FORWARDED_HOST: &str = "x-forwarded-host";

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 
 use super::{BadRequest, HttpAttributes, HttpRequest, error_response};
+use crate::attributes::source::{AttributeName, Source};
 use crate::policy::attribute::Attribute;
 use crate::policy::claim::Purpose;
-use crate::policy::source::{AttributeName, Source};
 use crate::text::quoted;
 use crate::{Attributes, Limiter, Policy, PolicyError};
 

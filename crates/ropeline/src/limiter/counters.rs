@@ -19,9 +19,6 @@ use crate::text::quoted;
 /// cleared so many at a time, which keeps each call to Redis short.
 const CLAIMS_PER_CALL: usize = 256;
 
-/// An error names at most so many of the policy's rules.
-const MAX_RULES_NAMED: usize = 8;
-
 /// How far an inspection or a reset reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "lowercase"))]
@@ -129,22 +126,11 @@ impl Limiter {
         name: &str,
         view: &View<'_, impl Attributes + ?Sized>,
     ) -> Result<(&CompiledRule, u128), Error> {
-        let rule = self.find_rule(name)?;
+        let rule = self.policy.find_rule(name)?;
         let key = rule.key.digest(view, self.digester, self.policy.ipv6_prefix).map_err(|part| {
             Error::MissingKey(format!("`attributes` do not fit rule {}: {}.", quoted(name), needs(part)))
         })?;
         Ok((rule, key))
-    }
-
-    pub(crate) fn find_rule(&self, name: &str) -> Result<&CompiledRule, Error> {
-        let rules = &self.policy.rules;
-        self.policy.position_of(name).and_then(|position| rules.get(position)).ok_or_else(|| {
-            let names: Vec<_> = rules.iter().take(MAX_RULES_NAMED).map(|rule| quoted(&rule.name)).collect();
-            let rest = rules.len() - names.len();
-            let rest = if rest > 0 { format!(" and {rest} more") } else { String::new() };
-            let (name, names) = (quoted(name), names.join(", "));
-            Error::UnknownRule(format!("`rule` names {name}, but the policy has only {names}{rest}."))
-        })
     }
 
     /// Runs an action that need not be atomic on any number of claims.

@@ -63,7 +63,7 @@ impl Limiter {
         let sightings = || key.sighting.iter().chain(&remembered);
         let latest = sightings().filter(|seen| !seen.limits.is_empty()).max_by_key(|seen| seen.at_ms);
         let refusal = sightings().filter(|seen| seen.was_refused).max_by_key(|seen| seen.at_ms).cloned();
-        let subject = match (self.find_rule(&key.rule), latest) {
+        let subject = match (self.policy.find_rule(&key.rule), latest) {
             (Ok(rule), _) => self.subject_seen((rule, key.digest), view, latest, refusal),
             (Err(_), Some(latest)) if key.rule == OWN_LIMIT_RULE => {
                 Subject { digest: key.digest, last_refusal: refusal, ..Subject::without_rule(latest) }
@@ -88,7 +88,7 @@ impl Limiter {
     /// request, and those of every rule that counts by the same attribute.
     pub(super) fn related_keys(&self, handle: &Handle) -> Vec<NamedKey> {
         let mut related = handle.others.clone();
-        let Ok(own_rule) = self.find_rule(handle.rule()) else { return related };
+        let Ok(own_rule) = self.policy.find_rule(handle.rule()) else { return related };
         for rule in self.policy.rules.iter().filter(|rule| rule.name != own_rule.name) {
             let digest = own_rule.key.digest_under(&rule.key, handle.digest(), handle.key());
             if let Some(digest) =

@@ -126,7 +126,7 @@ impl Limiter {
             report.verdicts(&decision).filter(|it| !it.is_shadow() && it.outcome() != Outcome::Allowed);
         let (mut key, mut longest_wait) = (None, u64::MAX);
         for verdict in refusing {
-            longest_wait = longest_wait.min(stated.or(self.policy.rules.get(verdict.rule_position())?.wait)?);
+            longest_wait = longest_wait.min(stated.or(self.policy.rules.get(verdict.position)?.wait)?);
             key = key.or((decision.rule() == Some(verdict.rule())).then(|| verdict.key_digest()));
         }
         let ask_in = match (decision.reason(), &self.backend) {

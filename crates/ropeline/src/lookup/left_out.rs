@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use super::RowSource;
 use crate::error::PolicyError;
-use crate::policy::model::{JwtModel, Stated};
+use crate::lookup::settings::VerifierModel;
+use crate::stated::Stated;
 
-pub(crate) fn open_jwt(model: &Stated<JwtModel>, _: &Path) -> Result<Arc<dyn RowSource>, PolicyError> {
+pub(crate) fn open_jwt(model: &Stated<VerifierModel>, _: &Path) -> Result<Arc<dyn RowSource>, PolicyError> {
     Err(model.error("`jwt` needs the library's feature `jwt`"))
 }
 
 #[cfg(not(feature = "url-tables"))]
 pub(crate) fn open_url_table(
     _: &str,
-    model: &crate::policy::model::UrlTableModel,
+    model: &super::settings::UrlTableModel,
 ) -> Result<Arc<dyn RowSource>, PolicyError> {
     Err(model.url.origin.error(None, "a table with a `url` needs the library's feature `url-tables`"))
 }

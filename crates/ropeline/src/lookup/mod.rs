@@ -19,6 +19,7 @@ mod row;
 mod secret;
 #[cfg(feature = "url-tables")]
 mod service;
+pub(crate) mod settings;
 pub(crate) mod status;
 #[cfg(feature = "url-tables")]
 mod task;

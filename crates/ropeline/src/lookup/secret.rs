@@ -1,7 +1,7 @@
 //! A secret in the environment.
 
 use crate::error::PolicyError;
-use crate::policy::model::StatedText;
+use crate::stated::StatedText;
 
 /// The value of the variable that a policy names.
 pub(super) fn read(variable: &StatedText) -> Result<Vec<u8>, PolicyError> {

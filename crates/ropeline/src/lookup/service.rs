@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use crate::error::PolicyError;
-use crate::policy::model::StatedText;
+use crate::stated::StatedText;
 use crate::tls::tls_client;
 
 /// This is below the 5 s after which Node and Apache close an idle connection.

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::function::Function;
 use super::route::Route;
-use super::source::{AttributeName, Source, canonical_name};
 use crate::attributes::Attributes;
-use crate::bare_key::BareKey;
+use crate::attributes::bare_key::BareKey;
+use crate::attributes::function::Function;
+use crate::attributes::source::{AttributeName, Source, canonical_name};
 use crate::lookup::{CsvTable, RowSource};
 use crate::text::{masked, printable};
 

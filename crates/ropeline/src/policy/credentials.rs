@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 
 use super::attribute::{Attribute, Effort};
 use super::claim::Purpose;
-use super::function::Function;
-use super::source::{AttributeName, Source};
 use super::view::View;
 use super::{CompiledRule, Policy};
 use crate::attributes::Attributes;
+use crate::attributes::function::Function;
+use crate::attributes::source::{AttributeName, Source};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Credential {

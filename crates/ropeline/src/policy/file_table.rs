@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::function::Function;
 use super::model::{Attribute, PolicyModel, StatedText, TableModel};
+use crate::attributes::function::Function;
 use crate::error::PolicyError;
 use crate::lookup::{CsvTable, KeyForm, TableFile};
 

@@ -2,10 +2,10 @@
 
 use super::attribute::Attribute;
 use super::model::{Origin, Stated};
-use super::source::canonical_name;
 use super::view::View;
 use crate::algorithm::MAX_USED;
 use crate::attributes::Attributes;
+use crate::attributes::source::canonical_name;
 use crate::rate::MAX_AMOUNT;
 
 const MILLION: i128 = 1_000_000;

@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use super::attribute::Attribute;
 use super::model::{KeyPartModel, Stated};
-use super::source::AttributeName;
 use super::view::View;
 use crate::attributes::Attributes;
+use crate::attributes::source::AttributeName;
 use crate::digest::{self, Digester};
 use crate::text::masked;
 

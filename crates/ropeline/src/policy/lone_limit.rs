@@ -4,7 +4,7 @@
 use super::CompiledRule;
 use super::attribute::Attribute;
 use crate::attributes::Attributes;
-use crate::bare_key::BareKey;
+use crate::attributes::bare_key::BareKey;
 use crate::digest::Digester;
 use crate::quota::Quota;
 use crate::short_text::ShortText;

@@ -30,7 +30,10 @@ impl Lookups {
         let mut faults = Vec::new();
         let mut all = Vec::new();
         if let Some(jwt) = &model.jwt {
-            all.push((JWT.into(), Table::Rows { rows: open_jwt(jwt, &model.folder)?, fails_closed: false }));
+            all.push((
+                JWT.into(),
+                Table::Rows { rows: open_jwt(&jwt.verifier, &model.folder)?, fails_closed: false },
+            ));
         }
         for table in &model.tables {
             let opened = match &table.source {

@@ -7,10 +7,10 @@ use super::attribute::Attribute;
 use super::condition::Conditions;
 use super::key::KeyPart;
 use super::rule::Resolved;
-use super::source::{AttributeName, Source};
 use super::view::View;
 use super::{CompiledRule, Policy};
 use crate::attributes::Attributes;
+use crate::attributes::source::{AttributeName, Source};
 
 impl Policy {
     /// Whether a request lacks `ip`, and an enforced rule could treat it differently if it had one.

@@ -16,7 +16,6 @@ pub(crate) mod exceptions;
 #[cfg(feature = "yaml")]
 mod file_table;
 pub(crate) mod formula;
-pub(crate) mod function;
 mod index;
 pub(crate) mod key;
 mod lone_limit;
@@ -24,14 +23,12 @@ pub(crate) mod lookups;
 mod missing_ip;
 pub mod model;
 pub(crate) mod normal_form;
-pub(crate) mod normalise;
 mod overrides;
 mod plan;
 mod possible;
 mod ranges;
 mod route;
 pub(crate) mod rule;
-pub(crate) mod source;
 pub(crate) mod trace;
 pub(crate) mod view;
 pub(crate) mod vocabulary;
@@ -59,11 +56,16 @@ pub(crate) use self::rule::CompiledRule;
 use self::view::View;
 use self::vocabulary::Vocabulary;
 use crate::attributes::Attributes;
+use crate::error::Error;
 use crate::quota::RuleId;
 use crate::short_text::ShortText;
+use crate::text::quoted;
 
 /// The name that is reported for a limit which a caller brings itself, and which belongs to no rule.
 pub const OWN_LIMIT_RULE: &str = "descriptor-limit";
+
+/// An error names at most so many of the policy's rules.
+const MAX_RULES_NAMED: usize = 8;
 
 /// Rules that say which requests are limited, by whose counters, and how.
 ///
@@ -149,6 +151,18 @@ impl Policy {
     /// The position of the rule with this name.
     pub(crate) fn position_of(&self, rule: &str) -> Option<usize> {
         self.positions.get(rule).copied()
+    }
+
+    /// The rule with this name. The error lists the names that there are.
+    pub(crate) fn find_rule(&self, name: &str) -> Result<&CompiledRule, Error> {
+        let rules = &self.rules;
+        self.position_of(name).and_then(|position| rules.get(position)).ok_or_else(|| {
+            let names: Vec<_> = rules.iter().take(MAX_RULES_NAMED).map(|rule| quoted(&rule.name)).collect();
+            let rest = rules.len() - names.len();
+            let rest = if rest > 0 { format!(" and {rest} more") } else { String::new() };
+            let (name, names) = (quoted(name), names.join(", "));
+            Error::UnknownRule(format!("`rule` names {name}, but the policy has only {names}{rest}."))
+        })
     }
 
     /// A request's key under the rule at a position, as people may see it.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::model::{Alternative, ConditionModel};
-use super::normalise::{self, parse_address, parse_range};
 use super::route::Route;
-use super::source::Source;
+use crate::attributes::normalise::{self, parse_address, parse_range};
+use crate::attributes::source::Source;
 
 /// Holds when any of its alternatives does.
 #[derive(Debug, Default, PartialEq, Eq)]

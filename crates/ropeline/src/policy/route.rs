@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::normalise;
-use super::source::Source;
+use crate::attributes::normalise;
+use crate::attributes::source::Source;
 
 /// It matches paths in normal form, and captures from them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::model::PolicyModel;
-use super::source::{AttributeName, canonical_name, is_reserved};
+use crate::attributes::source::{AttributeName, canonical_name, is_reserved};
 use crate::cost::REQUESTS;
 use crate::text::quoted;
 

@@ -102,8 +102,7 @@ impl Claim {
 
     /// Whether it stands for a rule that lacks an answer from a table. No store is given such a claim.
     #[inline]
-    #[doc(hidden)]
-    pub fn is_unanswered(&self) -> bool {
+    pub(crate) fn is_unanswered(&self) -> bool {
         self.quota.rule.is_unanswered
     }
 
@@ -114,36 +113,19 @@ impl Claim {
     }
 
     #[inline]
-    #[doc(hidden)]
-    pub fn limit(&self) -> &Limit {
+    pub(crate) fn limit(&self) -> &Limit {
         &self.quota.limit
     }
 
     #[inline]
-    #[doc(hidden)]
-    pub fn cost(&self) -> u64 {
+    pub(crate) fn cost(&self) -> u64 {
         self.amount.max(0) as u64
-    }
-
-    /// The digest of the rule's name and the key.
-    #[inline]
-    #[doc(hidden)]
-    pub fn key_digest(&self) -> u128 {
-        self.key
     }
 
     /// Where the claim's rule stands in its policy, from 0.
     #[inline]
-    #[doc(hidden)]
-    pub fn rule_position(&self) -> usize {
+    pub(crate) fn rule_position(&self) -> usize {
         self.quota.rule.id.position()
-    }
-
-    /// Whether its counter is under one of the five algorithms, and not slots or a penalty.
-    #[inline]
-    #[doc(hidden)]
-    pub fn is_on_a_rate(&self) -> bool {
-        self.quota.limit.algorithm.is_rate()
     }
 
     /// Whether this node counts the claim by itself if the store fails.

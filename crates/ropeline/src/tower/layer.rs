@@ -11,9 +11,9 @@ use tower_layer::Layer;
 
 use super::reload::Reloadable;
 use super::{RateLimit, frameworks};
+use crate::attributes::source::canonical_name;
 use crate::http::supplied::check_body_keys;
 use crate::policy::attribute::Attribute;
-use crate::policy::source::canonical_name;
 use crate::{Cost, Decision, Limiter, Policy, PolicyError};
 
 pub(super) type Reader<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;

@@ -11,10 +11,10 @@ use super::frameworks::{NO_PEER, whole_uri};
 use super::layer::{Reader, Settings};
 use super::service::sleep;
 use crate::Limiter;
+use crate::attributes::source::AttributeName;
 use crate::http::grpc::{Caller, Code};
 use crate::http::supplied::{Supplied, Supplier};
 use crate::http::{Follow, HttpPermit, HttpRequest, Rejection, RequestHead};
-use crate::policy::source::AttributeName;
 
 /// Returns the permit for a request or, as the error, the layer's own answer.
 pub(super) async fn admit<'a>(

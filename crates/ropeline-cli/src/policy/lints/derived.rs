@@ -76,12 +76,12 @@ pub(super) fn in_sources(policy: &Policy) -> Vec<Warning> {
     let (model, read, mut found) = (model_of(policy), attributes_of(policy), Vec::new());
     let mut warn = |code, origin, trap: &str| found.push(Warning::new(code, trap).at(origin));
     if let Some(jwt) = &model.jwt {
-        if jwt.issuers.is_empty() {
+        if jwt.verifier.issuers.is_empty() {
             let trap =
                 "`jwt` has no `issuer`, so it believes every issuer that shares these keys; name yours";
             warn(Code::AnyIssuer, jwt.origin, trap);
         }
-        if jwt.audiences.is_empty() {
+        if jwt.verifier.audiences.is_empty() {
             let trap = "`jwt` has no `audience`, so it believes tokens that were made for other services; name yours";
             warn(Code::AnyAudience, jwt.origin, trap);
         }

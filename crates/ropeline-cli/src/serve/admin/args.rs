@@ -5,8 +5,8 @@ use http::uri::Authority;
 use crate::{
     UsageError,
     serve::{
-        args::values::{AddressOrOff, address_or_off},
         endpoint::token::is_valid_token,
+        flag_values::{AddressOrOff, address_or_off},
     },
 };
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
+use ropeline::unstable::ShownAttributes;
 use ropeline::unstable::{self, Handle, LastRefusal, block_on, http::json_response};
 use ropeline::{Error, Inspection, Limiter, Reset};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
-use super::client::Client;
+use super::client::client;
 use crate::serve::endpoint::{attributes::AttributeList, body::parse, problem::Problem};
 use crate::serve::observe::Observer;
 
@@ -33,7 +34,7 @@ pub struct CountersCall<'a> {
 
 /// Whose counters a call is about.
 enum Whose {
-    Client { rule: Option<String>, client: Client },
+    Client { rule: Option<String>, client: ShownAttributes },
     Handle(Handle),
 }
 
@@ -68,7 +69,7 @@ impl Whose {
     fn parse(limiter: &Limiter, json: &[u8]) -> Result<Self, Problem> {
         let whose = match parse(json)? {
             CountersCall { rule, attributes: Some(attributes), handle: None } => {
-                Client::new(&attributes, limiter.policy()).map(|client| Self::Client { rule, client })
+                client(&attributes, limiter.policy()).map(|client| Self::Client { rule, client })
             }
             CountersCall { rule: None, attributes: None, handle: Some(handle) } => {
                 Handle::parse(limiter, &handle).map(Self::Handle).map_err(Into::into)

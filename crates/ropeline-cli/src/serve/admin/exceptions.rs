@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use http::{Response, StatusCode};
 use ropeline::store::StoreError;
-use ropeline::unstable::Handle;
 use ropeline::unstable::exceptions::{Draft, Effect, Exception, Exceptions, LimitChange, Target, Whom};
 use ropeline::unstable::http::json_response;
+use ropeline::unstable::{Handle, ShownAttributes};
 use ropeline::{Limiter, Policy};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
-use super::client::Client;
+use super::client::client;
 use crate::serve::endpoint::attributes::{AttributeList, Verbatim};
 use crate::serve::endpoint::{body::parse, problem::Problem};
 
@@ -125,9 +125,9 @@ pub async fn list(limiter: &Limiter, query: Option<&str>) -> Result<Response<Byt
             .ok_or_else(|| Problem::Invalid("The only query is `limit=N`.".into()))?,
     };
     on_own_thread(limiter, move |exceptions| {
-        let (degraded, all) = (exceptions.refresh().is_err(), exceptions.list());
-        let listed = all.iter().take(limit).map(|exception| ListedException::of(exception));
-        Ok(ExceptionList { exceptions: listed.collect(), total: all.len(), degraded })
+        let (degraded, (newest, total)) = (exceptions.refresh().is_err(), exceptions.newest(limit));
+        let listed = newest.iter().map(|exception| ListedException::of(exception));
+        Ok(ExceptionList { exceptions: listed.collect(), total, degraded })
     })
     .await
 }
@@ -160,13 +160,13 @@ fn unconfirmed(error: StoreError) -> Problem {
 }
 
 /// A request with the first value of each attribute, or the first address of a range.
-fn first_client(whom: &Whom, policy: &Policy) -> Result<Client, String> {
-    let Whom::Match(given) = whom else { return Client::new(&AttributeList(Vec::new()), policy) };
+fn first_client(whom: &Whom, policy: &Policy) -> Result<ShownAttributes, String> {
+    let Whom::Match(given) = whom else { return client(&AttributeList(Vec::new()), policy) };
     let first_values = given.iter().filter_map(|(name, values)| {
         let value = values.first()?.as_str();
         Some((name.as_str().into(), if name == "ip" { value.split('/').next()? } else { value }.into()))
     });
-    Client::new(&AttributeList(first_values.collect()), policy)
+    client(&AttributeList(first_values.collect()), policy)
 }
 
 impl AddException {

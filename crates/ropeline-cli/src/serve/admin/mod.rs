@@ -28,6 +28,7 @@ use super::{
 };
 
 pub struct Admin {
+    pub openapi: fn() -> Response<Bytes>,
     pub guard: Guard,
     pub lifecycle: Lifecycle,
     pub observer: Arc<Observer>,
@@ -88,7 +89,7 @@ impl Admin {
                 only_get(head)?;
                 self.fleet(limiter, head.uri.query().unwrap_or_default()).await
             }
-            "/openapi.json" => only_get(head).map(|()| super::api::openapi_document()),
+            "/openapi.json" => only_get(head).map(|()| (self.openapi)()),
             "/metrics" => only_get(head).map(|()| self.metrics()),
             _ => Err(Problem::NotFound { hint: "The dashboard is at `/`." }),
         }

@@ -7,7 +7,7 @@ use ropeline::unstable::http::{Follow, HttpPermit, HttpRequest, OwnAnswer, Reque
 use ropeline::{Attributes, Cost, Limiter, Policy};
 
 use super::blind_spots;
-use crate::serve::capacity::Holder;
+use crate::serve::holder::Holder;
 use crate::serve::observe::ThrottledLog;
 use crate::serve::queue::Queue;
 

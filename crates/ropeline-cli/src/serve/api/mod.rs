@@ -1,10 +1,9 @@
 //! The `--api` listener: decisions for callers that do their own forwarding.
 
 pub(super) mod blind_spots;
-mod calls;
-mod ending;
+pub(super) mod calls;
+pub(super) mod ending;
 mod forward_auth;
-mod openapi;
 mod route;
 
 use std::net::IpAddr;
@@ -25,20 +24,22 @@ use super::endpoint::{body, done, origin};
 use super::process::shutdown::Lifecycle;
 use super::queue::Queue;
 
-const UNCONFIRMED: Problem =
+pub(super) const UNCONFIRMED: Problem =
     Problem::StoreUnavailable("The store did not confirm the adjustment, which may have been made.");
-const FROM_A_PAGE: Problem = Problem::Forbidden("A web page may not call a listener that has no token.");
+pub(super) const FROM_A_PAGE: Problem =
+    Problem::Forbidden("A web page may not call a listener that has no token.");
 
 #[derive(Debug)]
 pub struct Api {
     token: Option<Token>,
     lifecycle: Lifecycle,
+    openapi: fn() -> Response<Bytes>,
 }
 
 impl Api {
     /// With a `token`, every call but the health checks must carry it.
-    pub fn new(token: Option<String>, lifecycle: Lifecycle) -> Self {
-        Self { token: token.map(Token::new), lifecycle }
+    pub fn new(token: Option<String>, lifecycle: Lifecycle, openapi: fn() -> Response<Bytes>) -> Self {
+        Self { token: token.map(Token::new), lifecycle, openapi }
     }
 
     /// Whether a call with these headers may spend and refund quota.
@@ -124,13 +125,9 @@ impl Api {
             }
             Route::Ready if !self.lifecycle.is_ready() => return Err(Problem::Stopping),
             Route::Health | Route::Ready => done().into(),
-            Route::OpenApi => openapi_document().into(),
+            Route::OpenApi => (self.openapi)().into(),
         })
     }
-}
-
-pub fn openapi_document() -> Response<Bytes> {
-    json_response(StatusCode::OK, &*openapi::DOCUMENT)
 }
 
 async fn check(limiter: &Limiter, queue: &Queue, json: &[u8]) -> Result<OwnAnswer, Problem> {

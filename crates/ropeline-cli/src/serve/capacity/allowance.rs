@@ -1,4 +1,4 @@
-//! How many more bytes this thread may take in before its [buffers](super::buffers) are audited.
+//! How many more bytes this thread may take in before its [buffers](crate::serve::connection::buffers) are audited.
 //!
 //! It is kept with the thread because sockets must be `Send`, and so cannot refer to their worker.
 
@@ -44,7 +44,7 @@ pub fn poll_read(
 }
 
 /// Allows `bytes` more, and completes once they have been spent.
-pub(super) async fn grant(bytes: usize) {
+pub async fn grant(bytes: usize) {
     BYTES_LEFT.set(bytes);
     poll_fn(|cx| {
         AUDITOR.set(Some(cx.waker().clone()));

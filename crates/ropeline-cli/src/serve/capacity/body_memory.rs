@@ -12,7 +12,7 @@ use std::{
 use foldhash::HashMap;
 use tokio::sync::oneshot;
 
-use super::Holder;
+use crate::serve::holder::Holder;
 use crate::serve::observe::Resource;
 
 /// Bodies that only shadow rules read get this fraction on top, so that they never take room from the others.

@@ -3,7 +3,7 @@
 //! If the descriptors ran out first, the server could accept nobody, and so could not let anybody in at the
 //! cost of the client that holds them all.
 
-use crate::serve::{args::Limits, connection::listener::Role};
+use crate::serve::{limits::Limits, role::Role};
 
 /// The descriptors that are left for Redis, files, the workers' event loops and the overflow slots.
 const RESERVE: u64 = 1024;

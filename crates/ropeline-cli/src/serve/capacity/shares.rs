@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
 };
 
-use super::Holder;
+use crate::serve::holder::Holder;
 
 /// The most items that one search for an idle item looks at, so that a very high bound cannot make it slow.
 const MAX_SEARCHED: usize = 16_384;

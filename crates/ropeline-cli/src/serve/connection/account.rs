@@ -9,8 +9,12 @@ use std::{
 use slab::Slab;
 use tokio::sync::SetOnce;
 
-use super::{client::Client, exchange::Exchange, http2::CLIENT_WINDOW};
-use crate::serve::capacity::{Buffered, Buffers};
+use super::{
+    buffers::{Buffered, Buffers},
+    client::Client,
+    exchange::Exchange,
+    http2::CLIENT_WINDOW,
+};
 
 /// h2 never gives back the room that it made for the most streams, and the most unread frames, that a connection
 /// has had at once. These say roughly what each takes, and how many are an ordinary part of a connection.
@@ -58,41 +62,41 @@ impl Account {
         &self.client
     }
 
-    pub(super) fn is_http2(&self) -> bool {
+    pub fn is_http2(&self) -> bool {
         self.is_http2
     }
 
-    pub(super) fn register(&self, exchange: Weak<Exchange>) -> usize {
+    pub fn register(&self, exchange: Weak<Exchange>) -> usize {
         let mut exchanges = self.exchanges.borrow_mut();
         self.newest_exchange.set(exchanges.insert(exchange));
         self.most_exchanges.update(|most| most.max(exchanges.len()));
         self.newest_exchange.get()
     }
 
-    pub(super) fn deregister(&self, key: usize) {
+    pub fn deregister(&self, key: usize) {
         self.exchanges.borrow_mut().try_remove(key);
     }
 
-    pub(super) fn abandon_upload(&self) {
+    pub fn abandon_upload(&self) {
         self.has_abandoned_upload.set(true);
     }
 
     /// Whether every request has been read to its end, and nothing is left of it or its answer.
-    pub(super) fn is_between_requests(&self) -> bool {
+    pub fn is_between_requests(&self) -> bool {
         self.exchanges.borrow().is_empty() && !self.has_abandoned_upload.get()
     }
 
     /// The request that was opened last.
-    pub(super) fn newest_exchange(&self) -> Option<Rc<Exchange>> {
+    pub fn newest_exchange(&self) -> Option<Rc<Exchange>> {
         self.exchanges.borrow().get(self.newest_exchange.get())?.upgrade()
     }
 
-    pub(super) fn frames_arrived(&self, frames: usize) {
+    pub fn frames_arrived(&self, frames: usize) {
         self.unread_frames.update(|total| (total + frames).min(MAX_UNREAD_FRAMES));
         self.most_unread_frames.update(|most| most.max(self.unread_frames.get()));
     }
 
-    pub(super) fn frame_was_read(&self) {
+    pub fn frame_was_read(&self) {
         self.unread_frames.update(|total| total.saturating_sub(1));
     }
 
@@ -106,7 +110,7 @@ impl Account {
         let _ = self.retirement.set(());
     }
 
-    pub(super) async fn retired(&self) {
+    pub async fn retired(&self) {
         self.retirement.wait().await;
     }
 

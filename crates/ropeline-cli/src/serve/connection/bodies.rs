@@ -16,7 +16,7 @@ use super::{
     exchange::{Exchange, Upload, head_size},
     incoming::{BodyError, Incoming, Unread},
 };
-use crate::serve::capacity::Holder;
+use crate::serve::holder::Holder;
 
 /// Over HTTP/2, a client that takes no more than this at a time does not count as reading its answer.
 const TRICKLE_BYTES: usize = 64;
@@ -40,7 +40,7 @@ pub struct LazyExchange<'a> {
 }
 
 impl<'a> LazyExchange<'a> {
-    pub(super) fn new(account: &'a Rc<Account>, head: usize) -> Self {
+    pub fn new(account: &'a Rc<Account>, head: usize) -> Self {
         Self { account, head, holder: Cell::new(None), answering: OnceCell::new() }
     }
 
@@ -49,11 +49,11 @@ impl<'a> LazyExchange<'a> {
         self.holder.set(Some(holder));
     }
 
-    pub(super) fn open(&self) -> &Answering {
+    pub fn open(&self) -> &Answering {
         self.answering.get_or_init(|| self.new_answering())
     }
 
-    pub(super) fn take(&mut self) -> Answering {
+    pub fn take(&mut self) -> Answering {
         self.answering.take().unwrap_or_else(|| self.new_answering())
     }
 
@@ -131,7 +131,7 @@ impl Answering {
         self.0.account()
     }
 
-    pub(super) fn receive(&self, body: Incoming) -> RequestBody {
+    pub fn receive(&self, body: Incoming) -> RequestBody {
         let body = RequestBody { body, exchange: Rc::clone(&self.0), has_ended: false };
         body.leave_unattended();
         body

@@ -19,12 +19,13 @@ use tokio::{
 
 use super::{
     account::Account,
+    forwarded::Place,
     http2::UPSTREAM_STREAM_WINDOW,
     incoming::{Incoming, Unread},
     lazy_poll::poll_on_wake,
     short_reads::READ_BUFFER_BYTES,
 };
-use crate::serve::capacity::{Holder, Place, allowance};
+use crate::serve::{capacity::allowance, holder::Holder};
 
 /// What a stream's task and state take. `--max-connections` does not bound these, as it does over HTTP/1.1.
 const STREAM_BYTES: usize = 4 << 10;
@@ -59,7 +60,7 @@ pub struct Exchange {
 
 /// The state of a request's body.
 #[derive(Clone, Copy)]
-pub(super) enum Upload {
+pub enum Upload {
     /// Nobody is waiting for it, so it may pile up.
     Unattended {
         remaining: Option<u64>,
@@ -70,13 +71,13 @@ pub(super) enum Upload {
 }
 
 /// The memory of a request's head, which has so many bytes of text in so many headers.
-pub(super) fn head_size(text: usize, headers: usize) -> usize {
+pub fn head_size(text: usize, headers: usize) -> usize {
     text + HEADER_BYTES * headers
 }
 
 impl Exchange {
     /// `head` is the [size](head_size) of the request's line and headers.
-    pub(super) fn open(account: &Rc<Account>, head: usize, unread_upload: Unread) -> Rc<Self> {
+    pub fn open(account: &Rc<Account>, head: usize, unread_upload: Unread) -> Rc<Self> {
         account.client().open_request();
         allowance::spend(head + if account.is_http2() { STREAM_BYTES } else { 0 });
         Rc::new_cyclic(|exchange| Self {
@@ -97,7 +98,7 @@ impl Exchange {
         })
     }
 
-    pub(super) fn account(&self) -> &Account {
+    pub fn account(&self) -> &Account {
         &self.account
     }
 
@@ -110,7 +111,7 @@ impl Exchange {
         self.holder.set(holder);
     }
 
-    pub(super) fn set_task(&self, task: AbortHandle) {
+    pub fn set_task(&self, task: AbortHandle) {
         let _ = self.task.set(task);
     }
 
@@ -139,7 +140,7 @@ impl Exchange {
     }
 
     /// Completes once the upload has ended, and no piece of the answer is waiting to be written.
-    pub(super) async fn finished(&self) {
+    pub async fn finished(&self) {
         poll_fn(|cx| {
             if self.unsent.get() == 0 && matches!(self.upload.get(), Upload::Ended) {
                 return Poll::Ready(());
@@ -163,7 +164,7 @@ impl Exchange {
     }
 
     /// Gathers what is unread of both bodies, and returns the bytes that are held for this request.
-    pub(super) fn audit(&self) -> usize {
+    pub fn audit(&self) -> usize {
         self.unread_download.get().map(Unread::gather);
         let stream = if self.account.is_http2() { STREAM_BYTES } else { 0 };
         let taken = match (self.is_forwarded(), self.upload.get()) {
@@ -186,7 +187,7 @@ impl Exchange {
         }
     }
 
-    pub(super) fn set_upload(&self, upload: Upload) {
+    pub fn set_upload(&self, upload: Upload) {
         self.upload.set(upload);
         if matches!(upload, Upload::Ended) {
             self.note_progress();
@@ -199,7 +200,7 @@ impl Exchange {
         }
     }
 
-    pub(super) fn upload_was_read(&self, bytes: usize) {
+    pub fn upload_was_read(&self, bytes: usize) {
         self.taken.update(|taken| taken.saturating_add(bytes));
         if self.account.is_http2() && bytes > 0 {
             self.account.frame_was_read();
@@ -211,12 +212,12 @@ impl Exchange {
         self.taken.set(0);
     }
 
-    pub(super) fn start_answer(&self) {
+    pub fn start_answer(&self) {
         self.head.set(0);
     }
 
     /// Notes a piece of the answer that has been handed over, after which `remaining` bytes will follow.
-    pub(super) fn add_unsent(&self, bytes: usize, remaining: Option<u64>) {
+    pub fn add_unsent(&self, bytes: usize, remaining: Option<u64>) {
         let remaining = remaining.and_then(|remaining| remaining.try_into().ok()).unwrap_or(usize::MAX);
         self.read_ahead.update(|most| most.min(remaining));
         let was_clear = self.unsent.replace(self.unsent.get() + bytes) == 0;
@@ -229,7 +230,7 @@ impl Exchange {
         }
     }
 
-    pub(super) fn remove_unsent(&self, bytes: usize) {
+    pub fn remove_unsent(&self, bytes: usize) {
         self.unsent.update(|unsent| unsent - bytes);
         if self.unsent.get() == 0 {
             if self.account.is_http2() {
@@ -245,7 +246,7 @@ impl Exchange {
     }
 
     /// The request stays open until the last of its answer has been written too.
-    pub(super) fn end_answer(&self) {
+    pub fn end_answer(&self) {
         self.is_answering.set(false);
         self.read_ahead.set(0);
         if self.unsent.get() == 0 {

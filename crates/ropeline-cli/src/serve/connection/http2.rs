@@ -2,8 +2,8 @@
 
 use h2::{client, server};
 
-use super::listener::Role;
-use crate::serve::args::Limits;
+use crate::serve::limits::Limits;
+use crate::serve::role::Role;
 
 /// The most concurrent requests on one connection, from a client or to the upstream.
 pub const MAX_STREAMS: u32 = 100;
@@ -13,13 +13,13 @@ const MAX_GRPC_STREAMS: u32 = 1024;
 /// The flow-control window of an upload, which bounds the bytes that the server buffers for it.
 const STREAM_WINDOW: u32 = 256 << 10;
 /// The same for a download. It is smaller, because a download that nobody reads costs its client nothing.
-pub(super) const UPSTREAM_STREAM_WINDOW: u32 = 80 << 10;
+pub const UPSTREAM_STREAM_WINDOW: u32 = 80 << 10;
 /// With this limit, h2 queues a piece of a body only once the one before it has been written. A limit in
 /// kilobytes would let in many short pieces, each of which keeps a whole read buffer alive.
 const MAX_SEND_BUFFER: usize = 1;
 /// The window of a client's whole connection. It is large enough that a few queued uploads do not stall the
 /// other streams.
-pub(super) const CLIENT_WINDOW: u32 = 16 * STREAM_WINDOW;
+pub const CLIENT_WINDOW: u32 = 16 * STREAM_WINDOW;
 /// The window of an upstream connection is the protocol's maximum, so that one slow client cannot stall the
 /// streams of others. A smaller one would also make h2 close the connection when small unread frames fill too
 /// much of it.

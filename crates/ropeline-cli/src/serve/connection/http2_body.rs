@@ -54,11 +54,11 @@ impl Http2Body {
         }
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         self.gathered.is_empty() && self.stream.as_ref().is_none_or(RecvStream::is_end_stream)
     }
 
-    pub(super) fn bytes_left(&self) -> Option<u64> {
+    pub fn bytes_left(&self) -> Option<u64> {
         self.bytes_left
     }
 
@@ -66,7 +66,7 @@ impl Http2Body {
     ///
     /// Inside h2, each frame keeps alive the whole buffer that it was read into. If other frames lie between
     /// them, a body of single bytes would take kilobytes for each.
-    pub(super) fn gather(&mut self) -> usize {
+    pub fn gather(&mut self) -> usize {
         let mut cx = Context::from_waker(&self.reader);
         // h2 reports an error or the end again when the reader gets there.
         while let Some(stream) = &mut self.stream
@@ -81,10 +81,7 @@ impl Http2Body {
         self.gathered.iter().map(Vec::capacity).sum()
     }
 
-    pub(super) fn poll_frame(
-        &mut self,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
+    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
         let Some(stream) = &mut self.stream else { return Poll::Ready(None) };
         if let Some(listener) = self.on_first_read.take() {
             let _ = listener.send(());

@@ -27,11 +27,11 @@ pub enum Incoming {
 
 /// Lets the audit of buffers reach an HTTP/2 body, whoever owns it by then.
 #[derive(Default)]
-pub(super) struct Unread(Weak<RefCell<Http2Body>>);
+pub struct Unread(Weak<RefCell<Http2Body>>);
 
 impl Unread {
     /// See [`Http2Body::gather`]. Any other body, and one that has been dropped, takes nothing.
-    pub(super) fn gather(&self) -> usize {
+    pub fn gather(&self) -> usize {
         self.0.upgrade().map_or(0, |body| body.borrow_mut().gather())
     }
 }
@@ -46,7 +46,7 @@ impl Incoming {
         }
     }
 
-    pub(super) fn unread(&self) -> Unread {
+    pub fn unread(&self) -> Unread {
         match self {
             Self::Http2(body) => Unread(Rc::downgrade(body)),
             _ => Unread::default(),

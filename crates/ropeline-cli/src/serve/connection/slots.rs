@@ -9,10 +9,11 @@ use std::sync::{
 
 use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore, SetOnce};
 
-use super::listener::Role;
 use crate::serve::{
-    capacity::{Bounds, Holder, Shares, Ticket},
+    capacity::{Bounds, Shares, Ticket},
+    holder::Holder,
     observe::Resource,
+    role::Role,
 };
 
 pub struct Slots {

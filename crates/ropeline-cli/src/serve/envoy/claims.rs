@@ -6,7 +6,7 @@
 
 use foldhash::HashMap;
 use ropeline::store::{Claim, CounterId};
-use ropeline::unstable::{self, ClaimSet, Claims, MAX_AMOUNT, Report};
+use ropeline::unstable::{self, ClaimExt, ClaimSet, Claims, MAX_AMOUNT, OfRule, Report};
 use ropeline::{Algorithm, Decision, Limit, LimitError, Limiter, Rate};
 use smallvec::SmallVec;
 

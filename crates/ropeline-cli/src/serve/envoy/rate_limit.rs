@@ -3,18 +3,20 @@
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response};
 use ropeline::unstable::http::{HttpPermit, Rejection};
-use ropeline::unstable::{Action, Stopwatch, parse_address, run, seconds_rounded_up};
+use ropeline::unstable::{Action, ClaimExt, Stopwatch, parse_address, run, seconds_rounded_up};
 use ropeline::{Algorithm, Attributes, Decision, Limiter};
 use tonic::Status;
 
-use super::claims::{MergedClaims, shown_key};
-use super::descriptor::Descriptor;
-use super::messages::{
-    Code, DescriptorStatus, Pair, RateLimit, RateLimitDescriptor, RateLimitRequest, RateLimitResponse,
-    Seconds,
+use super::{
+    claims::{MergedClaims, shown_key},
+    descriptor::Descriptor,
+    messages::{
+        Code, DescriptorStatus, Pair, RateLimit, RateLimitDescriptor, RateLimitRequest, RateLimitResponse,
+        Seconds,
+    },
+    units::{rate_of, unit_of},
 };
-use super::units::{rate_of, unit_of};
-use crate::serve::{capacity::Holder, queue::Queue};
+use crate::serve::{holder::Holder, queue::Queue};
 
 const MAX_DESCRIPTORS: usize = 64;
 const MAX_ENTRIES: usize = 64;

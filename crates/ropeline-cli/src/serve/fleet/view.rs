@@ -4,15 +4,13 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use percent_encoding::percent_decode_str;
-use ropeline::unstable::{Handle, block_on, fullest_limits, quoted};
+use ropeline::unstable::{Handle, block_on, check_rule_name, fullest_limits};
 use ropeline::{Limiter, UsageOfLimit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Fleet;
 use super::report::{Node, Report, Requests};
-use crate::policy::rule_names;
 use crate::serve::observe::{RefusedKey, fullest_first, in_force};
 
 const MAX_KEYS: usize = 20;
@@ -64,23 +62,17 @@ impl Wanted {
     /// The error is a sentence for people.
     pub fn parse(query: &str, limiter: &Limiter) -> Result<Self, String> {
         let mut wanted = Self::default();
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            match pair.split_once('=') {
-                Some(("rule", name)) => {
-                    wanted.rule = Some(percent_decode_str(name).decode_utf8_lossy().into())
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            match &*name {
+                "rule" => {
+                    check_rule_name(limiter.policy(), &value).map_err(|error| error.to_string())?;
+                    wanted.rule = Some(value.into());
                 }
-                Some(("over", percent)) if let Ok(percent) = percent.parse() => {
-                    wanted.least_percent = percent
-                }
+                "over" if let Ok(percent) = value.parse() => wanted.least_percent = percent,
                 _ => return Err("The query takes `rule=NAME` and `over=PERCENT`, a whole number.".into()),
             }
         }
-        match &wanted.rule {
-            Some(rule) if !rule_names(limiter.policy()).any(|(name, _)| name == rule) => {
-                Err(format!("`rule` names {}, which the policy does not have.", quoted(rule)))
-            }
-            _ => Ok(wanted),
-        }
+        Ok(wanted)
     }
 
     fn covers(&self, rule: &str) -> bool {

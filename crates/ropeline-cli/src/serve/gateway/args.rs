@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{ValueEnum, builder::BoolishValueParser};
 
-use crate::serve::args::values::timeout;
+use crate::serve::flag_values::timeout;
 
 #[derive(clap::Args)]
 pub struct UpstreamArgs {

@@ -19,7 +19,7 @@ use super::{
     tunnel::{self, Tunnel},
     upload::Upload,
 };
-use crate::serve::connection::{OrdinaryRequest, client::Client, drain_body};
+use crate::serve::connection::{client::Client, drain_body, ordinary::OrdinaryRequest};
 
 /// What is known of a request once it may go ahead.
 pub struct Admitted<'a, 'limiter> {

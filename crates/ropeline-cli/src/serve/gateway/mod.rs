@@ -38,8 +38,11 @@ use ropeline::{
 pub use self::{args::UpstreamArgs, body_rules::max_body_warning, download::Download, upstream::Upstream};
 use self::{client_body::ClientBody, failure::Failure, forward::Admitted, llm::Call, pool::Pool};
 use super::{
-    capacity::{BodyMemory, Forwarded, Holder},
-    connection::{OrdinaryRequest, bodies::RequestBody, client::Client, drain_body},
+    capacity::BodyMemory,
+    connection::{
+        bodies::RequestBody, client::Client, drain_body, forwarded::Forwarded, ordinary::OrdinaryRequest,
+    },
+    holder::Holder,
     queue::Queue,
 };
 

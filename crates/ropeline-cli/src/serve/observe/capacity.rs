@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{ThrottledLog, prometheus::Page};
-use crate::serve::{capacity::Holder, connection::listener::Role};
+use crate::serve::{holder::Holder, role::Role};
 
 const RESOURCES: usize = Role::ALL.len() + 4;
 

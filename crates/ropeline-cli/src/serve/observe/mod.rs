@@ -27,6 +27,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ropeline::unstable::OfRule;
 use ropeline::{
     Event, Outcome, Policy, Reason,
     unstable::{Fullness, Handle},

@@ -80,7 +80,11 @@ impl Scrape {
         page.counter("ropeline_unmatched_requests", "Requests that met no rule.", total.unmatched)?;
         page.counter("ropeline_blocked_requests", "Requests that an exception blocked.", total.blocked)?;
         page.gauge("ropeline_exceptions", "Exceptions in force.", self.exceptions as u64)?;
-        page.counter("ropeline_degraded_requests", "Requests decided without the store.", total.degraded())?;
+        page.counter(
+            "ropeline_degraded_requests",
+            "Requests decided without the store or a table.",
+            total.degraded(),
+        )?;
         let causes = FailureCause::ALL
             .map(|cause| [("cause", cause.as_str())])
             .into_iter()

@@ -2,4 +2,3 @@
 
 pub mod reload;
 pub mod shutdown;
-pub mod threads;

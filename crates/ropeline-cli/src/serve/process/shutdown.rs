@@ -13,7 +13,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::serve::{args::values, store::Stores};
+use crate::serve::{flag_values, store::Stores};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct ShutdownArgs {
@@ -32,7 +32,7 @@ fn time_or_zero(text: &str) -> Result<Duration, &'static str> {
     if humantime::parse_duration(text) == Ok(Duration::ZERO) {
         Ok(Duration::ZERO)
     } else {
-        values::timeout(text)
+        flag_values::timeout(text)
     }
 }
 

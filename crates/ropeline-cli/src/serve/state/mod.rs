@@ -12,7 +12,7 @@ use ropeline::unstable::{CounterFile, Restored, StateDir, now_micros};
 use ropeline::{Limiter, MemoryStore};
 
 pub use self::saver::{SaveStatus, Saver};
-use super::args::values::timeout;
+use super::flag_values::timeout;
 use crate::UsageError;
 
 const DEFAULT_SAVE_EVERY: Duration = Duration::from_secs(5);

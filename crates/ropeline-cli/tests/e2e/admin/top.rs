@@ -46,7 +46,7 @@ async fn any_node_shows_all_nodes_their_keys_and_the_one_whose_policy_differs() 
     let over = top(&odd, &["--rule", "plan", "--over", "80%"]);
     assert!(over.contains(" plan header.x-api-key=sk-…def 10/month 8 of 10 80% "), "{over}");
     assert!(!over.contains("1 of 10") && !over.contains("ada") && shown.contains("1 of 10"), "{over}");
-    assert!(top(&odd, &["--rule", "plans"]).contains("which the policy does not have"));
+    assert!(top(&odd, &["--rule", "plans"]).contains("but the policy has only"));
 
     // The figures are read when they are asked for, and a key that only other nodes have seen can be reset here.
     let closest = get(odd.admin(), "/v1/fleet?rule=plan", &[]).await.json();

@@ -6,12 +6,12 @@ use std::hash::{BuildHasher, RandomState};
 use foldhash::HashSet;
 
 use super::Exceptions;
+use crate::attributes::function::{self, Function};
+use crate::attributes::normalise::{self, parse_range};
+use crate::attributes::source::Source;
 use crate::exception::{Condition, Effect, Exception, StoredRate, Target, Value, digest_of};
 use crate::policy::amend::Quotas;
 use crate::policy::attribute::Attribute;
-use crate::policy::function::{self, Function};
-use crate::policy::normalise::{self, parse_range};
-use crate::policy::source::Source;
 use crate::policy::{CompiledRule, Policy};
 use crate::rate::{Period, SECOND};
 use crate::text::{masked, quoted};
@@ -198,8 +198,8 @@ fn check_rates(policy: &Policy, name: &str, rates: &[StoredRate]) -> Result<(), 
 }
 
 fn find_rule<'a>(policy: &'a Policy, name: &str) -> Result<&'a CompiledRule, String> {
-    let rule = policy.position_of(name).map(|position| &policy.rules[position]);
-    rule.ok_or_else(|| format!("`rule` names {}, which the policy does not have", quoted(name)))
+    // The caller ends the sentence.
+    policy.find_rule(name).map_err(|error| error.to_string().trim_end_matches('.').into())
 }
 
 fn end(draft: &Draft, now: u64) -> Result<u64, String> {

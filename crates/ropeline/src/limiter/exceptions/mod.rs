@@ -76,10 +76,20 @@ impl<'a> Exceptions<'a> {
 
     /// Those in force, from the newest.
     pub fn list(self) -> Vec<Arc<Exception>> {
+        self.newest(usize::MAX).0
+    }
+
+    /// The first `count` of those, and how many there are in all. The dashboard asks for a few of many thousands.
+    pub fn newest(self, count: usize) -> (Vec<Arc<Exception>>, usize) {
         let (mut all, now) = (self.set.index().all().cloned().collect::<Vec<_>>(), self.limiter.clock.now());
         all.retain(|exception| exception.until > now);
+        let total = all.len();
+        if count < total {
+            all.select_nth_unstable_by_key(count, |exception| Reverse(exception.created));
+            all.truncate(count);
+        }
         all.sort_by_cached_key(|exception| Reverse(exception.created));
-        all
+        (all, total)
     }
 
     /// The block on a request, if it has one.
@@ -113,7 +123,7 @@ impl<'a> Exceptions<'a> {
     /// The same for a handle's key, under its rule.
     pub fn key_change(self, exception: &Exception, handle: &Handle) -> LimitChange {
         let subject = block_on(self.limiter.own_subject(handle, &|_| None));
-        let (Ok(rule), Ok(subject)) = (self.limiter.find_rule(handle.rule()), subject) else {
+        let (Ok(rule), Ok(subject)) = (self.limiter.policy.find_rule(handle.rule()), subject) else {
             return LimitChange::default();
         };
         let in_words = |quotas: &Quotas| quotas.iter().map(|quota| quota.limit.in_words()).collect();

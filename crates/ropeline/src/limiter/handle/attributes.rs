@@ -7,23 +7,23 @@ use std::borrow::Cow;
 
 use super::{Handle, NamedKey};
 use crate::attributes::Attributes;
+use crate::attributes::source::AttributeName;
 use crate::limiter::Limiter;
-use crate::policy::source::AttributeName;
 
 /// Attributes under the names that a key is shown with, such as `lower(user)`.
 #[derive(Debug, Default)]
-pub(crate) struct KeyAttributes(Vec<(String, String)>);
+pub struct ShownAttributes(pub Vec<(String, String)>);
 
 impl Limiter {
     /// What is known of the request that a handle was made from, and whether that includes the handle's own key.
-    pub(crate) fn attributes_in(&self, handle: &Handle) -> (KeyAttributes, bool) {
+    pub(crate) fn attributes_in(&self, handle: &Handle) -> (ShownAttributes, bool) {
         let own = self.read_back(&handle.own);
         let is_own_known = own.is_some();
         let all = own.into_iter().chain(handle.others.iter().filter_map(|key| self.read_back(key)));
-        (KeyAttributes(all.flat_map(|attributes| attributes.0).collect()), is_own_known)
+        (ShownAttributes(all.flat_map(|attributes| attributes.0).collect()), is_own_known)
     }
 
-    fn read_back(&self, key: &NamedKey) -> Option<KeyAttributes> {
+    fn read_back(&self, key: &NamedKey) -> Option<ShownAttributes> {
         let rule = &self.policy.rules[self.policy.position_of(&key.rule)?];
         let pairs = key.shown.splitn(rule.key.parts.len(), ", ").filter_map(|part| part.split_once('='));
         let attributes = pairs.map(|(name, value)| {
@@ -31,13 +31,13 @@ impl Limiter {
             let address = value.split_once('/').filter(|_| name == "ip").map(|(address, _)| address);
             (name.into(), address.unwrap_or(value).into())
         });
-        let attributes = KeyAttributes(attributes.collect());
+        let attributes = ShownAttributes(attributes.collect());
         let digest = rule.key.digest(&self.view(&attributes), self.digester, self.policy.ipv6_prefix).ok()?;
         (digest == key.digest).then_some(attributes)
     }
 }
 
-impl Attributes for KeyAttributes {
+impl Attributes for ShownAttributes {
     fn attribute(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         self.0.attribute(name)
     }

@@ -3,7 +3,7 @@
 //! The text that people see is masked, escaped and cut short, so it does not lead back to a counter. A handle
 //! does, on any node that shares the store, and it holds no more of a secret than that text and the store do.
 
-mod attributes;
+pub(crate) mod attributes;
 #[cfg(feature = "unstable")]
 pub(crate) mod fullness;
 #[cfg(feature = "unstable")]
@@ -110,7 +110,10 @@ impl NamedKey {
         let sighting = Sighting {
             at_ms: event.report.answer.now / MILLISECOND,
             was_refused: verdict.outcome() != Outcome::Allowed,
-            cost: claims.clone().find(|claim| claim.is_on_a_rate()).map_or(1, |claim| claim.cost()),
+            cost: claims
+                .clone()
+                .find(|claim| claim.limit().algorithm.is_rate())
+                .map_or(1, |claim| claim.cost()),
             limits: claims.map(|claim| *claim.limit()).collect(),
         };
         Self {

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use csv::StringRecord;
 use smallvec::SmallVec;
 
-use crate::policy::source::Source;
-use crate::policy::{function, normalise};
+use crate::attributes::source::Source;
+use crate::attributes::{function, normalise};
 
 const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"];
 

@@ -23,11 +23,12 @@ use self::memory::Memory;
 use self::token::{Parties, Token};
 use super::cache::Id;
 use super::service::Endpoint;
+use super::settings::{JwtKeys, VerifierModel};
 use super::status::TokenResult;
 use super::{Found, LookupStatus, RowSource, secret};
 use crate::clock::micros;
 use crate::error::PolicyError;
-use crate::policy::model::{JwtKeys, JwtModel, Stated, StatedText};
+use crate::stated::{Stated, StatedText};
 
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 
@@ -47,7 +48,10 @@ struct Verifier {
 impl RefUnwindSafe for Verifier {}
 
 /// `folder` is where a relative file name starts.
-pub(crate) fn open_jwt(model: &Stated<JwtModel>, folder: &Path) -> Result<Arc<dyn RowSource>, PolicyError> {
+pub(crate) fn open_jwt(
+    model: &Stated<VerifierModel>,
+    folder: &Path,
+) -> Result<Arc<dyn RowSource>, PolicyError> {
     let (source, keys, missing_secret) = match &model.keys {
         JwtKeys::Jwks(url) if url.as_str().contains("://") => {
             (KeySource::Url(Endpoint::parse(url)?), KeySet::default(), None)

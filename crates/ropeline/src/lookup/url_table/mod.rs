@@ -14,10 +14,11 @@ use http::HeaderValue;
 use self::calls::{Caller, Timing};
 use super::cache::Id;
 use super::service::Endpoint;
+use super::settings::UrlTableModel;
 use super::{Found, LookupStatus, RowSource, secret};
 use crate::clock::micros;
 use crate::error::PolicyError;
-use crate::policy::model::{StatedText, UrlTableModel};
+use crate::stated::StatedText;
 
 /// A longer key has no row, which bounds what waiting calls hold.
 const MAX_KEY_BYTES: usize = 8 << 10;

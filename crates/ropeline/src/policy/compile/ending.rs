@@ -4,6 +4,7 @@ use super::regexes::Regexes;
 use super::validate::{check_attribute, check_conditions};
 use super::{conditions, selector};
 use crate::algorithm::Escalation;
+use crate::attributes::source::Source;
 use crate::clock::micros;
 use crate::error::PolicyError;
 use crate::limit::Limit;
@@ -11,7 +12,6 @@ use crate::policy::condition::Conditions;
 use crate::policy::ending::{Ending, Pause};
 use crate::policy::formula::LLM_MAX_OUTPUT;
 use crate::policy::model::{Alternative, ConditionModel, EndingModel, Late, LockoutAfter, RuleModel, Stated};
-use crate::policy::source::Source;
 use crate::quota::{Quota, Terms};
 
 type Checked = Result<(), PolicyError>;

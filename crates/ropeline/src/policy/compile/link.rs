@@ -5,14 +5,14 @@ use std::sync::{Arc, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 
+use crate::attributes::function::Function;
+use crate::attributes::source::Source;
 use crate::error::PolicyError;
 use crate::policy::Policy;
 use crate::policy::attribute::{Attribute, Derived, How};
-use crate::policy::function::Function;
 use crate::policy::lookups::{JWT, Lookups, Table};
 use crate::policy::model::{Alternative, ConditionModel, PolicyModel, RuleModel};
 use crate::policy::route::Route;
-use crate::policy::source::Source;
 use crate::text::quoted;
 
 /// Bounds the work of reading one attribute, which could otherwise double with each defined name.

@@ -7,6 +7,8 @@ use foldhash::HashSet;
 
 use super::refusal::check_refusal;
 use super::regexes::Regexes;
+use crate::attributes::normalise::parse_range;
+use crate::attributes::source::Source;
 use crate::error::PolicyError;
 use crate::limit::{Algorithm, Limit};
 use crate::policy::HeaderStyle;
@@ -15,9 +17,7 @@ use crate::policy::model::{
     StatedText, SyncModel, write_a_number,
 };
 use crate::policy::normal_form::is_range;
-use crate::policy::normalise::parse_range;
 use crate::policy::route::Route;
-use crate::policy::source::Source;
 use crate::rate::MAX_AMOUNT;
 use crate::text::quoted;
 

@@ -88,7 +88,7 @@ fn policy(rules: impl IntoIterator<Item = String>) -> Policy {
 
 fn claimed(policy: &Policy, request: &(impl Attributes + ?Sized)) -> Vec<(Quota, u128)> {
     let mut claims = Claims::new();
-    let accept = |_: crate::policy::source::AttributeName<'_>, _| Ok::<_, ()>(());
+    let accept = |_: crate::attributes::source::AttributeName<'_>, _| Ok::<_, ()>(());
     policy
         .claim(&View::new(request, &CLOCK), Digester::secret(), |_, _| Some(1), accept, &mut claims, None)
         .unwrap();

@@ -1,9 +1,9 @@
 //! The top-level fields that add attributes: `attributes`, `tables` and `jwt`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use super::{Attribute, KeyPartModel, PolicyModel, Stated, StatedText};
+pub use crate::lookup::settings::{JwtKeys, UrlTableModel, VerifierModel};
 
 /// A name under `attributes`.
 #[derive(Debug, Clone)]
@@ -26,29 +26,9 @@ pub enum TableSource {
 }
 
 #[derive(Debug, Clone)]
-pub struct UrlTableModel {
-    pub url: StatedText,
-    pub token_env: Option<StatedText>,
-    pub ttl: Duration,
-    pub timeout: Duration,
-    /// Whether `on_error` is `deny`.
-    pub fails_closed: bool,
-}
-
-#[derive(Debug, Clone)]
 pub struct JwtModel {
-    pub keys: JwtKeys,
-    pub issuers: Vec<StatedText>,
-    pub audiences: Vec<StatedText>,
     pub from: Stated<Attribute>,
-    pub leeway: Duration,
-}
-
-#[derive(Debug, Clone)]
-pub enum JwtKeys {
-    /// A URL, or a JWKS or PEM file.
-    Jwks(StatedText),
-    SecretEnv(StatedText),
+    pub verifier: Stated<VerifierModel>,
 }
 
 /// In a reload, a table whose file is broken keeps the rows that it has.

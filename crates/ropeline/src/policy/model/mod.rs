@@ -14,22 +14,18 @@
 
 mod ending;
 mod lookups;
-mod origin;
 mod refusal;
 mod warning;
 
 use std::fmt;
 use std::iter::once;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::ending::{EndingModel, LockoutAfter, LockoutModel, PauseModel};
 pub use self::lookups::{
-    DefinitionModel, JwtKeys, JwtModel, Reloading, TableModel, TableSource, UrlTableModel,
+    DefinitionModel, JwtKeys, JwtModel, Reloading, TableModel, TableSource, UrlTableModel, VerifierModel,
 };
-pub(crate) use self::origin::write_a_number;
-pub use self::origin::{Origin, Stated};
 pub use self::refusal::{
     CustomRefusal, JsonTemplate, Piece, Placeholder, RefusalBody, RefusalModel, Template,
 };
@@ -42,11 +38,11 @@ use crate::cost::REQUESTS;
 use crate::limit::Limit;
 pub use crate::quota::Drift;
 use crate::quota::OnStoreError;
+pub(crate) use crate::stated::write_a_number;
+pub use crate::stated::{Origin, Stated, StatedText};
 
 /// The name of the rule in a policy that is made from bare limits.
 pub const DEFAULT_RULE: &str = "default";
-
-pub type StatedText = Stated<Arc<str>>;
 
 #[derive(Debug, Clone, Default)]
 pub struct PolicyModel {

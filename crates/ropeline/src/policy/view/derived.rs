@@ -7,11 +7,11 @@ use std::ops::Range;
 use super::View;
 use super::memo::{Memo, Reads, Value};
 use crate::attributes::Attributes;
+use crate::attributes::function::{self, Function};
+use crate::attributes::source::{AttributeName, Source};
 use crate::lookup::{Found, Pending, RowSource};
 use crate::policy::attribute::{Attribute, Derived, How};
-use crate::policy::function::{self, Function};
 use crate::policy::key::network;
-use crate::policy::source::{AttributeName, Source};
 
 type Bytes<'a> = Cow<'a, [u8]>;
 

@@ -4,8 +4,8 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
+use crate::attributes::function::Output;
 use crate::lookup::{Pending, Row};
-use crate::policy::function::Output;
 
 /// Room for a token, two tables and their keys.
 const ENTRIES_PER_PAGE: usize = 6;

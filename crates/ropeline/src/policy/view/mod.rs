@@ -11,10 +11,10 @@ use std::net::IpAddr;
 use self::memo::Memo;
 use super::attribute::Attribute;
 use super::exceptions::ExceptionsInForce;
-use super::normalise::{self, Text};
-use super::source::{AttributeName, Source};
 use crate::attributes::Attributes;
-use crate::bare_key::{BareKey, KeyText};
+use crate::attributes::bare_key::{BareKey, KeyText};
+use crate::attributes::normalise::{self, Text};
+use crate::attributes::source::{AttributeName, Source};
 use crate::clock::Clock;
 
 /// A request's attributes, each normalised at most once and only if a rule asks.

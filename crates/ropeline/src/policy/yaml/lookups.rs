@@ -6,10 +6,11 @@ use super::fields::{Fields, Parsed, attribute, choice, duration, duration_or_zer
 use super::forms;
 use super::node::{Node, Value};
 use super::rules::key_part;
+use crate::attributes::source::is_reserved;
 use crate::policy::model::{
     Attribute, DefinitionModel, JwtKeys, JwtModel, Stated, TableModel, TableSource, UrlTableModel,
+    VerifierModel,
 };
-use crate::policy::source::is_reserved;
 
 /// With whether the table fails closed.
 pub(super) const ON_ERROR: [(&str, bool); 2] = [("allow", false), ("deny", true)];
@@ -78,13 +79,11 @@ pub(super) fn jwt(node: &Node) -> Parsed<Stated<JwtModel>> {
         _ => return Err(node.error("`jwt` needs one source of keys; give it either `jwks` or `secret_env`")),
     };
     let texts = |name| fields.read(name, |node| list(node, stated_text)).map(Option::unwrap_or_default);
-    Ok(node.holds(JwtModel {
-        keys,
-        issuers: texts("issuer")?,
-        audiences: texts("audience")?,
-        from: fields.read("from", attribute)?.unwrap_or_else(|| node.holds(Attribute::new(DEFAULT_TOKEN))),
-        leeway: fields.read("leeway", duration_or_zero)?.unwrap_or(DEFAULT_LEEWAY),
-    }))
+    let (issuers, audiences) = (texts("issuer")?, texts("audience")?);
+    let from = fields.read("from", attribute)?.unwrap_or_else(|| node.holds(Attribute::new(DEFAULT_TOKEN)));
+    let leeway = fields.read("leeway", duration_or_zero)?.unwrap_or(DEFAULT_LEEWAY);
+    Ok(node
+        .holds(JwtModel { from, verifier: node.holds(VerifierModel { keys, issuers, audiences, leeway }) }))
 }
 
 /// Reads a map whose names the user chooses.

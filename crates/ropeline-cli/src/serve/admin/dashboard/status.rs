@@ -12,7 +12,6 @@ use std::{
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
-use percent_encoding::percent_decode_str;
 use ropeline::unstable::{http::json_response, redis_fault};
 use serde_json::{Value, json};
 
@@ -80,9 +79,9 @@ pub async fn status(admin: &Admin, query: Option<&str>) -> Result<Response<Bytes
 impl Wanted {
     fn parse(query: &str) -> Self {
         let mut wanted = Self::default();
-        for (name, value) in query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, ""))) {
-            match name {
-                "find" => wanted.text = percent_decode_str(value).decode_utf8_lossy().to_lowercase(),
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            match &*name {
+                "find" => wanted.text = value.to_lowercase(),
                 "refusing" => wanted.only_refusing = true,
                 "more" => wanted.more = true,
                 "form" => wanted.form = true,

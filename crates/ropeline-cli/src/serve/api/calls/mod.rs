@@ -11,9 +11,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::amounts::Amounts;
-use crate::serve::capacity::Holder;
 use crate::serve::endpoint::attributes::AttributeList;
 use crate::serve::endpoint::problem::Problem;
+use crate::serve::holder::Holder;
 
 const MAX_WAIT_MS: u64 = 3_600_000;
 

@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep_until};
 
 pub use self::socket::Socket;
 use super::{slots::Slot, transport::Transport};
-use crate::serve::args::Limits;
+use crate::serve::limits::Limits;
 
 pub struct Client {
     address: IpAddr,
@@ -110,13 +110,13 @@ impl Client {
         &self.slot
     }
 
-    pub(super) fn start_http2(&self) {
+    pub fn start_http2(&self) {
         let mut state = self.state();
         (state.is_http2, state.unfinished_headers) = (true, 0);
     }
 
     /// A request is open from the arrival of its headers until the last of its response has been written.
-    pub(super) fn open_request(&self) {
+    pub fn open_request(&self) {
         let mut state = self.state();
         state.open_requests += 1;
         state.awaited = None;
@@ -128,7 +128,7 @@ impl Client {
         self.slot.status().set_idle(false);
     }
 
-    pub(super) fn close_request(&self) {
+    pub fn close_request(&self) {
         let mut state = self.state();
         state.open_requests -= 1;
         state.update_awaited();
@@ -137,7 +137,7 @@ impl Client {
 
     /// Counts one more, or one fewer, of the open requests as waiting for an HTTP/2 client to read. Such a
     /// client can stop reading a response while its socket stays writable.
-    pub(super) fn set_stalled(&self, is_stalled: bool) {
+    pub fn set_stalled(&self, is_stalled: bool) {
         let mut state = self.state();
         state.stalled_responses =
             if is_stalled { state.stalled_responses + 1 } else { state.stalled_responses - 1 };
@@ -145,15 +145,15 @@ impl Client {
     }
 
     /// Notes that an HTTP/2 client has taken part of a response.
-    pub(super) fn note_reading(&self) {
+    pub fn note_reading(&self) {
         self.state().update_awaited();
     }
 
-    pub(super) fn unfinished_headers(&self) -> usize {
+    pub fn unfinished_headers(&self) -> usize {
         self.state().unfinished_headers.min(self.max_header_size)
     }
 
-    pub(super) fn set_unfinished_headers(&self, bytes: usize) {
+    pub fn set_unfinished_headers(&self, bytes: usize) {
         let mut state = self.state();
         state.unfinished_headers = bytes;
         state.http2_headers_since =

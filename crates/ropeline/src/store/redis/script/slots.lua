@@ -16,7 +16,7 @@ if slots then
     if type(reply) ~= 'table' then return reply end
     if command ~= 'ZCOUNT' or not reply.err:find('WRONGTYPE', 1, true) then
       -- The name follows the error's code, because a log line may be cut short.
-      slots.failure = { err = (reply.err:gsub(' ', ' from ' .. command .. ', for a `concurrent` limit: ', 1)) }
+      slots.failure = { err = (reply.err:gsub(' ', ' from ' .. command .. ', for a `concurrent` limit or a ticket: ', 1)) }
     end
   end
 

@@ -19,13 +19,15 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::{Connection, Handover};
-use crate::serve::connection::{
-    client::Socket,
-    incoming::Incoming,
-    listener::Role,
-    rewound::Rewound,
-    short_reads::{READ_BUFFER_BYTES, ShortReads},
-    write_batching::BatchedWrites,
+use crate::serve::{
+    connection::{
+        client::Socket,
+        incoming::Incoming,
+        short_reads::{READ_BUFFER_BYTES, ShortReads},
+        write_batching::BatchedWrites,
+    },
+    listener::rewound::Rewound,
+    role::Role,
 };
 
 /// hyper writes an answer only to a request that it has read. It frames one alike for this and any ordinary request.

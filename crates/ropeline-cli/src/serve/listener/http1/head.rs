@@ -8,7 +8,7 @@ use http::{StatusCode, response::Parts};
 use hyper::ext::ReasonPhrase;
 use ropeline::unstable::http::PlainAnswer;
 
-use super::ordinary::whole_number;
+use crate::serve::connection::ordinary::whole_number;
 
 /// Room for the head of a plain answer. Twice as much holds that of most upstreams.
 const HEAD_BYTES: usize = 256;

@@ -5,19 +5,27 @@ mod answers;
 
 use std::sync::LazyLock;
 
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use ropeline::unstable::http::json_response;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use self::answers::{CheckAdmission, CheckRefusal, Error, Refusal};
-use super::calls::ending::{FinishCall, Finished, PauseCall, Paused, RenewCall, Renewed};
-use super::calls::{AdjustCall, Adjusted, CheckCall, UsageCall};
-use super::ending::{UNCONFIRMED_FINISH, UNCONFIRMED_PAUSE, UNCONFIRMED_RENEWAL};
+use super::api::calls::ending::{FinishCall, Finished, PauseCall, Paused, RenewCall, Renewed};
+use super::api::calls::{AdjustCall, Adjusted, CheckCall, UsageCall};
+use super::api::ending::{UNCONFIRMED_FINISH, UNCONFIRMED_PAUSE, UNCONFIRMED_RENEWAL};
+use crate::serve::api;
 use crate::serve::endpoint::Done;
 use crate::serve::endpoint::problem::Problem;
 use crate::serve::endpoint::token::Access;
 
-pub static DOCUMENT: LazyLock<Value> = LazyLock::new(|| Generator::new().document());
+pub fn document() -> Response<Bytes> {
+    json_response(StatusCode::OK, &*DOCUMENT)
+}
+
+static DOCUMENT: LazyLock<Value> = LazyLock::new(|| Generator::new().document());
 
 struct Generator {
     calls: SchemaGenerator,
@@ -83,7 +91,7 @@ impl Generator {
     fn adjust(&mut self) -> Value {
         let mut operation = self.post::<AdjustCall<'_>>("adjust", "Charge or refund after the fact");
         operation["responses"]["200"] = self.answer::<Adjusted<'_>>("Adjusted.");
-        self.add_problem(&mut operation, super::UNCONFIRMED);
+        self.add_problem(&mut operation, api::UNCONFIRMED);
         operation
     }
 
@@ -114,7 +122,7 @@ impl Generator {
         responses["429"] = self.refusal::<Refusal>("Limited, or too costly.");
         responses["503"] =
             self.refusal_or_error::<Refusal>("A rule fails closed, or too many requests are being held.");
-        self.add_problem(&mut operation, super::FROM_A_PAGE);
+        self.add_problem(&mut operation, api::FROM_A_PAGE);
         operation
     }
 
@@ -167,7 +175,7 @@ impl Generator {
                  or a unit that it does not know."
                     .into()),
             Problem::Unauthorized(Access::TokenHeaderOrBearer),
-            super::FROM_A_PAGE,
+            api::FROM_A_PAGE,
             Problem::BodyTooSlow,
             Problem::BodyTooLarge,
             Problem::NotJson,

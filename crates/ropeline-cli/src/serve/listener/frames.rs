@@ -12,8 +12,8 @@ use std::{
 
 use tokio::io::{AsyncRead, ReadBuf};
 
-use super::account::Account;
 use crate::serve::capacity::allowance;
+use crate::serve::connection::account::Account;
 
 const PREFACE_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 9;

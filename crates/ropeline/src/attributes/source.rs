@@ -47,7 +47,7 @@ pub enum Source {
 
 impl Source {
     /// How many sources have a normal form.
-    pub(super) const NORMALISED: usize = Self::Header as usize;
+    pub(crate) const NORMALISED: usize = Self::Header as usize;
 
     /// Whether an HTTP client can leave it out, or make it missing.
     pub fn is_client_controlled(self) -> bool {
@@ -74,8 +74,8 @@ impl Source {
 /// An attribute's name, together with the source that it spells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct AttributeName<'a> {
-    pub(super) text: &'a str,
-    pub(super) source: Source,
+    pub(crate) text: &'a str,
+    pub(crate) source: Source,
 }
 
 impl<'a> AttributeName<'a> {

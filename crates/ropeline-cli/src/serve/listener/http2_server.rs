@@ -29,7 +29,7 @@ use tokio::{
     task::spawn_local,
 };
 
-use super::{
+use crate::serve::connection::{
     account::Account,
     http2_body::Http2Body,
     incoming::{BodyError, Incoming},

@@ -1,6 +1,6 @@
 //! HTTP/1.1 on one connection, which moves between two implementations.
 //!
-//! The [`lean`] one takes only [`ordinary`] requests that have arrived whole, and writes only short answers of a known
+//! The [`lean`] one takes only [ordinary](crate::serve::connection::ordinary) requests that have arrived whole, and writes only short answers of a known
 //! length. It keeps no buffer while it waits. Anything else goes to [`full`], which is hyper, with the bytes that have
 //! been read; once hyper is idle, the connection comes back. The lean one lends a request to the entry points as it was read, and
 //! hyper builds a `Request`. Both then go through the same routing, decision and answer.
@@ -8,7 +8,6 @@
 mod full;
 mod head;
 mod lean;
-mod ordinary;
 
 use std::{cell::Cell, future::pending, io, sync::Arc};
 
@@ -17,15 +16,18 @@ use http::StatusCode;
 use ropeline::unstable::http::error_response;
 use tokio::{io::AsyncWriteExt, select, task::yield_now, time::timeout};
 
-pub use self::{lean::read, ordinary::OrdinaryRequest};
-use super::{
-    Answer, CLOSE_GRACE, Requests,
-    client::{Awaited, Client},
-    drain_body::lingering_close,
-    lazy_poll::poll_on_wake,
-    listener::Role,
+pub use self::lean::read;
+use super::serving::{Answer, CLOSE_GRACE, Requests};
+use crate::serve::{
+    connection::{
+        client::{Awaited, Client},
+        drain_body::lingering_close,
+        lazy_poll::poll_on_wake,
+    },
+    limits::Limits,
+    process::shutdown::Phase,
+    role::Role,
 };
-use crate::serve::{args::Limits, process::shutdown::Phase};
 
 pub(super) struct Connection<'a> {
     pub requests: &'a Requests<'a>,

@@ -23,13 +23,13 @@ pub enum Function {
 
 impl Function {
     /// Reads `NAME(ARGUMENT)`. The name may be in any letter case.
-    pub(super) fn parse(text: &str) -> Option<(Self, &str)> {
+    pub(crate) fn parse(text: &str) -> Option<(Self, &str)> {
         let (name, argument) = text.strip_suffix(')')?.split_once('(')?;
         let is_named = |function: &Self| function.name().eq_ignore_ascii_case(name.trim_end());
         Some(([Self::Lower, Self::Bearer, Self::Sha256].into_iter().find(is_named)?, argument.trim()))
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Lower => "lower",
             Self::Bearer => "bearer",
@@ -54,14 +54,14 @@ pub(crate) fn lower(value: &[u8]) -> Output {
 }
 
 /// Where the credentials start in an `Authorization` value, if its scheme is `Bearer`.
-pub(super) fn bearer_start(value: &[u8]) -> Option<usize> {
+pub(crate) fn bearer_start(value: &[u8]) -> Option<usize> {
     const SCHEME: &[u8] = b"bearer ";
     let (scheme, rest) = value.split_at_checked(SCHEME.len())?;
     let spaces = rest.iter().position(|&byte| byte != b' ')?;
     scheme.eq_ignore_ascii_case(SCHEME).then_some(SCHEME.len() + spaces)
 }
 
-pub(super) fn sha256(value: &[u8]) -> Output {
+pub(crate) fn sha256(value: &[u8]) -> Output {
     let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
     Sha256::digest(value).iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }

@@ -1,12 +1,15 @@
 //! Where a value of the model was stated, so that an error can point to it.
 
+#![allow(missing_docs, reason = "only the binary sees these, as parts of a policy's model")]
+
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut, RangeInclusive};
 use std::sync::Arc;
 
-use super::StatedText;
 use crate::error::PolicyError;
 use crate::text::quoted;
+
+pub type StatedText = Stated<Arc<str>>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Origin {

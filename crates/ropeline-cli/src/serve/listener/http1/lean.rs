@@ -14,15 +14,18 @@ use hyper::body::Body;
 use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 
-use super::{
-    Connection, Handover, head,
-    ordinary::{MAX_HEADERS, OrdinaryRequest},
+use super::{Connection, Handover, head};
+use crate::serve::{
+    capacity::allowance,
+    connection::{
+        bodies::ResponseBody,
+        client::Socket,
+        ordinary::{MAX_HEADERS, OrdinaryRequest},
+        write_batching::BatchedWrites,
+    },
+    listener::serving::{Answer, Requests, boxed, conclude},
+    worker::{AnswerBody, with_own_body},
 };
-use crate::serve::capacity::allowance;
-use crate::serve::connection::{
-    Answer, Requests, bodies::ResponseBody, boxed, client::Socket, conclude, write_batching::BatchedWrites,
-};
-use crate::serve::worker::{AnswerBody, with_own_body};
 
 /// A longer request does not arrive in one read, and so goes to hyper.
 const READ_BYTES: usize = 8 << 10;

@@ -1,13 +1,29 @@
 //! Parsers for the addresses, sizes and times that flags take.
 
 use std::{
+    fmt,
     net::{SocketAddr, ToSocketAddrs},
+    path::PathBuf,
     time::Duration,
 };
 
 use bytesize::ByteSize;
 
-use crate::serve::connection::listening_socket::Address;
+/// Where a listener takes connections.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Address {
+    Tcp(SocketAddr),
+    Unix(PathBuf),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(out),
+            Self::Unix(path) => write!(out, "unix:{}", path.display()),
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct AddressOrOff(pub Option<SocketAddr>);

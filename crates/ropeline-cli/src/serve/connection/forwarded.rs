@@ -8,8 +8,11 @@ use std::{
     rc::{Rc, Weak},
 };
 
-use super::{Shares, Ticket};
-use crate::serve::{connection::exchange::Exchange, observe::Resource};
+use crate::serve::{
+    capacity::{Shares, Ticket},
+    connection::exchange::Exchange,
+    observe::Resource,
+};
 
 /// One place in this many is given out with no record of its holder, and is never taken away. A server that is
 /// far from its bound therefore only counts.

@@ -9,11 +9,8 @@ use tokio::{
     task::spawn_local,
 };
 
-use crate::serve::{
-    connection::{
-        self,
-        listener::{Accepted, Inbox},
-    },
+use super::{
+    listener::{Accepted, Inbox, serving},
     worker::{ServerState, Worker},
 };
 
@@ -52,7 +49,7 @@ pub async fn work(shared: Arc<ServerState>, mut connections: UnboundedReceiver<A
             biased;
             Ok(()) = reloads.changed() => worker.set_limiter(reloads.borrow_and_update().clone()),
             accepted = connections.recv() => match accepted {
-                Some(accepted) => drop(spawn_local(connection::serve(Rc::clone(&worker), accepted))),
+                Some(accepted) => drop(spawn_local(serving::serve(Rc::clone(&worker), accepted))),
                 None => return,
             },
         }

@@ -19,7 +19,7 @@ pub(crate) enum Text<'a> {
 
 impl Text<'_> {
     /// A copy that borrows nothing.
-    pub(super) fn detached(&self) -> Text<'static> {
+    pub(crate) fn detached(&self) -> Text<'static> {
         Text::Rewritten(SmallVec::from_slice(self))
     }
 }

@@ -17,7 +17,7 @@ use crate::serve::connection::{
     incoming::Incoming,
 };
 
-pub(super) const MAX_HEADERS: usize = 48;
+pub const MAX_HEADERS: usize = 48;
 /// A longer body goes through hyper, so the limits on what is read of a body need hold only there.
 const MAX_BODY_BYTES: usize = 8 << 10;
 /// The gateway adds headers to a request, and hyper then reuses its map for the upstream's answer, which gets more.
@@ -31,14 +31,14 @@ pub struct OrdinaryRequest<'a> {
     headers: &'a [Header<'a>],
     pub body: &'a [u8],
     /// How many of the bytes it takes.
-    pub(super) length: usize,
+    pub length: usize,
     pub exchange: LazyExchange<'a>,
 }
 
 impl<'a> OrdinaryRequest<'a> {
     /// Reads the request at the start of `bytes`, if it is an ordinary one.
     #[inline]
-    pub(super) fn read(
+    pub fn read(
         bytes: &'a Bytes,
         room: &'a mut [MaybeUninit<Header<'a>>],
         max_header_size: usize,
@@ -120,7 +120,7 @@ fn body_length(headers: &[Header<'_>]) -> Option<usize> {
 }
 
 /// Digits and nothing else.
-pub(super) fn whole_number(text: &[u8]) -> Option<usize> {
+pub fn whole_number(text: &[u8]) -> Option<usize> {
     str::from_utf8(text).ok().filter(|digits| !digits.starts_with('+'))?.parse().ok()
 }
 

@@ -1,22 +1,34 @@
-//! Accepts connections, finds each a [slot](super::slots), and distributes them among the workers.
+//! Accepts connections, finds each a [slot](crate::serve::connection::slots), and distributes them among the workers,
+//! which [serve](serving) them.
+
+mod frames;
+mod http1;
+mod http2_server;
+mod listening_socket;
+mod rewound;
+pub mod serving;
+pub mod tls;
 
 use std::{fmt, io, net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use tokio::{select, sync::mpsc::UnboundedSender};
 
-use super::{
-    listening_socket::{Address, ListeningSocket, Stream},
-    slots::{Slot, Slots},
+use self::{
+    listening_socket::{ListeningSocket, Stream},
     tls::Tls,
 };
-use crate::serve::{
-    capacity::{Bounds, Holder},
+use super::{
+    capacity::Bounds,
+    connection::slots::{Slot, Slots},
+    flag_values::Address,
+    holder::Holder,
     observe::ThrottledLog,
     process::{
         reload::CurrentPolicy,
         shutdown::{Lifecycle, Phase},
     },
+    role::Role,
 };
 
 /// The pause after a failed accept. The usual cause is a lack of file descriptors, so an immediate retry
@@ -26,49 +38,6 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 /// The channel that passes connections to a worker. It needs no bound of its own, because each connection in
 /// it holds one of a listener's slots.
 pub type Inbox = UnboundedSender<Accepted>;
-
-/// Which entry point answers the requests on a connection.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Gateway,
-    Api,
-    Admin,
-    Grpc,
-}
-
-impl Role {
-    pub const ALL: [Self; 4] = [Self::Gateway, Self::Api, Self::Admin, Self::Grpc];
-
-    /// The listener's name in metrics.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Gateway => "gateway",
-            Self::Api => "api",
-            Self::Admin => "admin",
-            Self::Grpc => "grpc",
-        }
-    }
-
-    fn flag(self) -> &'static str {
-        match self {
-            Self::Gateway => "--listen",
-            Self::Api => "--api",
-            Self::Admin => "--admin",
-            Self::Grpc => "--grpc",
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Gateway => "gateway",
-            Self::Api => "API",
-            Self::Admin => "admin",
-            Self::Grpc => "gRPC service",
-        })
-    }
-}
 
 /// A connection on its way to a worker.
 pub struct Accepted {

@@ -1,7 +1,7 @@
 //! A listening socket: a TCP port or, for a sidecar, a path.
 
 use std::{
-    fmt, io,
+    io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
 };
@@ -12,11 +12,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 const BACKLOG: u32 = 4096;
 
-#[derive(Clone, PartialEq, Eq)]
-pub enum Address {
-    Tcp(SocketAddr),
-    Unix(PathBuf),
-}
+use crate::serve::flag_values::Address;
 
 pub enum ListeningSocket {
     Tcp(TcpListener),
@@ -72,15 +68,6 @@ impl Drop for ListeningSocket {
     fn drop(&mut self) {
         if let Self::Unix(_, path) = self {
             let _ = std::fs::remove_file(path);
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(address) => address.fmt(out),
-            Self::Unix(path) => write!(out, "unix:{}", path.display()),
         }
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::Generator;
 use crate::serve::admin::{counters, exceptions};
+use crate::serve::api;
 use crate::serve::endpoint::problem::Problem;
 use crate::serve::endpoint::token::Access;
 
@@ -86,7 +87,7 @@ impl Generator {
         let responses = json!({ "200": self.answer::<Body>("Done.") });
         let mut operation = json!({ "operationId": id, "summary": summary, "responses": responses });
         self.add_problem(&mut operation, Problem::Unauthorized(Access::TokenHeaderOrBearer));
-        self.add_problem(&mut operation, super::super::FROM_A_PAGE);
+        self.add_problem(&mut operation, api::FROM_A_PAGE);
         operation
     }
 }

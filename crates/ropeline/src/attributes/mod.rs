@@ -1,12 +1,17 @@
-//! How a request describes itself.
+//! How a request describes itself, and what the names and values of its attributes mean.
+
+pub(crate) mod bare_key;
+pub(crate) mod function;
+pub(crate) mod normalise;
+pub(crate) mod source;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::bare_key::BareKey;
-use crate::policy::source::AttributeName;
+use self::bare_key::BareKey;
+use self::source::AttributeName;
 
 /// A request: a map from names, such as `user` or `header.x-api-key`, to text.
 ///

@@ -17,9 +17,10 @@ use foldhash::HashMap;
 use slab::Slab;
 use tokio::{task::spawn_local, time::timeout};
 
-use super::{Holder, allowance};
 use crate::serve::{
+    capacity::allowance,
     connection::{account::Account, exchange::Exchange},
+    holder::Holder,
     observe::{Level, Resource},
 };
 
