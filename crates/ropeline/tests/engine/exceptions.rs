@@ -151,7 +151,7 @@ fn exceptions_outlive_a_reload_which_names_those_that_it_disables() {
     assert!(is_blocked(&reloaded, &[("name", "ada")]) && !is_blocked(&reloaded, &[("user", "ada")]));
     assert_eq!(
         Exceptions::of(&reloaded).unwrap().faults(),
-        ["`rule` names `plan`, but the policy has only `default`"]
+        ["`rule` names `plan`, but the policy has only `a`"]
     );
 }
 
