@@ -2,7 +2,10 @@
 
 #[cfg(all(feature = "axum", feature = "tonic", feature = "redis"))]
 mod interface_1;
+#[cfg(all(feature = "jwt", feature = "middleware"))]
+mod policy_2;
 pub mod state_1;
+mod stored_2;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
