@@ -16,6 +16,7 @@ mod derived;
 mod envoy;
 mod finishing;
 mod fleet;
+mod frozen;
 mod gateway_bodies;
 mod gateway_decisions;
 mod gateway_headers;

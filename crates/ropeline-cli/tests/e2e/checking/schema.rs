@@ -47,6 +47,7 @@ fn with_rule(fields: &str) -> String {
 fn it_accepts_the_examples_and_the_frozen_policy() {
     let mut files = example_policies();
     files.push(in_repository("crates/ropeline/tests/engine/frozen/policy-1.yaml"));
+    files.push(in_repository("crates/ropeline/tests/engine/frozen/policy-2.yaml"));
     let policies: Vec<_> = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
     for (file, verdict) in files.iter().zip(judge(&policies)) {
         assert_eq!(verdict.complaint, None, "{}", file.display());
