@@ -13,7 +13,7 @@ pub struct Decision;
 
 impl JsonSchema for Decision {
     fn schema_name() -> Cow<'static, str> {
-        "Decision".into()
+        "DecisionFields".into()
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
@@ -62,6 +62,8 @@ pub struct Refusal {
 
 /// A decision that allowed, as `/v1/check` gives it.
 #[derive(JsonSchema)]
+// The first release gave this answer that name, and a generated client names its type after it.
+#[schemars(rename = "Decision")]
 pub struct CheckAdmission {
     #[schemars(flatten)]
     decision: Decision,
