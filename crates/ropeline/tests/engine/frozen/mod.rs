@@ -2,6 +2,8 @@
 
 #[cfg(all(feature = "axum", feature = "tonic", feature = "redis"))]
 mod interface_1;
+#[cfg(all(feature = "axum", feature = "tonic", feature = "redis"))]
+mod interface_2;
 #[cfg(all(feature = "jwt", feature = "middleware"))]
 mod policy_2;
 pub mod state_1;
