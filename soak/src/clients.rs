@@ -18,11 +18,30 @@ use crate::rules::RULES;
 const PAUSE: Duration = Duration::from_millis(10);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 const FLOOD_KEYS: usize = 5_000;
+/// On a busy machine, a single connection would spend most of a minute waiting to be scheduled.
+const FLOOD_CONNECTIONS: usize = 8;
 const LOITERERS: usize = 150;
 
 pub fn agent() -> Agent {
     let settings = Agent::config_builder().http_status_as_error(false).proxy(None);
     settings.timeout_global(Some(GIVE_UP_AFTER)).max_idle_age(CLIENT_TIMEOUT / 2).build().into()
+}
+
+/// Calls a route of the API. Returns the answer's JSON, or `null` if none came.
+pub fn call(agent: &Agent, door: Door, route: &str, body: &Value) -> Value {
+    let request = agent.post(format!("http://{}/v1/{route}", door.api)).content_type("application/json");
+    let answer = request.send(body.to_string()).and_then(|mut response| response.body_mut().read_to_vec());
+    answer.map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap())
+}
+
+/// Asks two nodes at once to finish a ticket. Returns what each answered, if it did.
+pub fn finish_on_both(agent: &Agent, doors: [Door; 2], ticket: &str, status: u16) -> [Option<bool>; 2] {
+    let ending = json!({ "ticket": ticket, "response": { "status": status } });
+    let finish = |door| call(agent, door, "finish", &ending)["finished"].as_bool();
+    thread::scope(|scope| {
+        let elsewhere = scope.spawn(|| finish(doors[1]));
+        [finish(doors[0]), elsewhere.join().unwrap()]
+    })
 }
 
 pub fn steady(door: Door, mut chance: Rng, is_running: &AtomicBool) -> Vec<Request> {
@@ -55,11 +74,17 @@ pub fn steady(door: Door, mut chance: Rng, is_running: &AtomicBool) -> Vec<Reque
 
 /// Sends more new keys than a node has room for.
 pub fn flood(door: Door, chance: &mut Rng) {
-    let agent = agent();
-    for _ in 0..FLOOD_KEYS {
-        let url = format!("http://{}/v1/auth/other?key={}", door.api, chance.u64(..));
-        assert_eq!(agent.get(url).call().unwrap().status(), 200, "a new key was refused");
-    }
+    thread::scope(|scope| {
+        for _ in 0..FLOOD_CONNECTIONS {
+            let (agent, mut chance) = (agent(), chance.fork());
+            scope.spawn(move || {
+                for _ in 0..FLOOD_KEYS / FLOOD_CONNECTIONS {
+                    let url = format!("http://{}/v1/auth/other?key={}", door.api, chance.u64(..));
+                    assert_eq!(agent.get(url).call().unwrap().status(), 200, "a new key was refused");
+                }
+            });
+        }
+    });
 }
 
 /// Opens connections that say nothing, stop halfway, or leave without their answer. Returns those that stay.

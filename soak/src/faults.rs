@@ -47,6 +47,10 @@ impl Fault {
         matches!(self, Self::RedisFrozen | Self::RedisRestarted | Self::RedisFailedOver | Self::LinksCut)
     }
 
+    pub fn can_lose_a_finish(self) -> bool {
+        self.takes_store_away() || self == Self::NodeKilled
+    }
+
     /// How long after its end a fault may still show.
     pub fn recovery(self) -> Duration {
         if self.takes_store_away() { Duration::from_secs(2) } else { Duration::ZERO }

@@ -19,6 +19,8 @@ pub struct History {
     /// When the upstream saw each request, by its id.
     pub arrivals: HashMap<u64, Vec<Duration>>,
     pub visits: Vec<Visit>,
+    /// Those of each payer, in their order.
+    pub payments: Vec<Vec<Payment>>,
     pub episodes: Vec<Episode>,
     /// One before the first fault, and one after each.
     pub footprints: Vec<Footprint>,
@@ -45,7 +47,7 @@ pub struct Answer {
     pub is_degraded: Option<bool>,
 }
 
-/// A request to `/v1/check` under a rule that gives tickets, with its finish.
+/// A request under a rule with slots or a lockout, from its start to its end.
 #[derive(Debug, Clone, Copy)]
 pub struct Visit {
     pub rule: Followed,
@@ -63,12 +65,27 @@ pub enum Outcome {
         /// What each of them answered, if it did.
         finished: [Option<bool>; 2],
     },
+    /// The gateway forwarded it, and the client closed its connection at this time.
+    Vanished(Duration),
     NoSlot,
     /// With the time left.
     LockedOut(Duration),
     OverRate,
     /// No decision came, so the request may or may not have been admitted.
     Unknown,
+}
+
+/// A request under the rule with `refund`, and the reading of its payer's counter that followed it.
+#[derive(Debug, Clone, Copy)]
+pub struct Payment {
+    /// Through the gateway, or else with a ticket.
+    pub is_forwarded: bool,
+    pub sent: Duration,
+    pub ended: Duration,
+    /// `None` if the client cannot know how the request ended.
+    pub is_refunded: Option<bool>,
+    /// `None` if the counter could not be read.
+    pub used: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy)]

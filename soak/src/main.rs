@@ -10,6 +10,7 @@ mod fleet;
 mod floods;
 mod history;
 mod load;
+mod payments;
 mod rules;
 mod upstream;
 mod visits;
@@ -90,11 +91,14 @@ fn campaign(settings: &Settings) -> History {
             scope.spawn(move || clients::steady(door, chance, is_running))
         };
         let clients: Vec<_> = doors.map(start_client).collect();
-        let mut visitors = Vec::new();
-        for (node, rule) in (0..NODES).flat_map(|node| Followed::ALL.map(|rule| (node, rule))) {
-            let (doors, is_running) =
-                ([node, (node + 1) % NODES].map(|node| fleet.doors()[node]), &is_running);
-            visitors.push(scope.spawn(move || visits::visit(doors, rule, is_running)));
+        let (mut visitors, mut payers) = (Vec::new(), Vec::new());
+        for node in 0..NODES {
+            let doors = [node, (node + 1) % NODES].map(|node| fleet.doors()[node]);
+            let (chance, is_running) = (chance.fork(), &is_running);
+            visitors.extend(
+                Followed::ALL.map(|rule| scope.spawn(move || visits::visit(doors, rule, is_running))),
+            );
+            payers.push(scope.spawn(move || payments::pay(doors, chance, is_running)));
         }
 
         thread::sleep(CALM);
@@ -113,6 +117,7 @@ fn campaign(settings: &Settings) -> History {
         drop(running);
         history.requests = clients.into_iter().flat_map(|client| client.join().unwrap()).collect();
         history.visits = visitors.into_iter().flat_map(|visitor| visitor.join().unwrap()).collect();
+        history.payments = payers.into_iter().map(|payer| payer.join().unwrap()).collect();
     });
     History { end: now(), arrivals: upstream.arrivals(), ..history }
 }

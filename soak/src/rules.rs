@@ -9,7 +9,12 @@ const DRIFT: u64 = 2;
 pub const LONGEST_DELAY: Duration = Duration::from_millis(1000 * QUEUE / PER_SECOND);
 pub const SLOTS: usize = 2;
 pub const LEASE: Duration = Duration::from_secs(1);
+/// Longer than the gateway may take to free a slot, so that one which is left to lapse shows as a leak.
+pub const STREAM_LEASE: Duration = Duration::from_secs(2);
 pub const LOCKOUT: Duration = Duration::from_secs(1);
+/// The name of the rule that refunds a 2xx. Its limit is never reached.
+pub const REFUNDS: &str = "refunds";
+pub const REFUNDS_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnStoreError {
@@ -66,15 +71,17 @@ impl Rule {
     }
 }
 
-/// The rules that follow a request to its end. Both fail closed.
+/// The rules that follow a request to its end. All fail closed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Followed {
     Slots,
     Lockouts,
+    /// Slots that are held through the gateway. The other two rules are met through tickets.
+    Streams,
 }
 
 impl Followed {
-    pub const ALL: [Self; 2] = [Self::Slots, Self::Lockouts];
+    pub const ALL: [Self; 3] = [Self::Slots, Self::Lockouts, Self::Streams];
 
     pub fn path(self) -> String {
         format!("/{self:?}").to_lowercase()
@@ -83,6 +90,7 @@ impl Followed {
     fn yaml(self) -> String {
         let limits = match self {
             Self::Slots => format!("[{{ concurrent: {SLOTS}, lease: {LEASE:?} }}]"),
+            Self::Streams => format!("[{{ concurrent: {SLOTS}, lease: {STREAM_LEASE:?} }}]"),
             Self::Lockouts => {
                 format!("[5/s], refund: {{ status: 2xx }}, lockout: {{ after: failure, for: {LOCKOUT:?} }}")
             }
@@ -100,7 +108,10 @@ impl Followed {
 pub fn policy(edition: u32) -> String {
     let rules: String = RULES.iter().map(Rule::yaml).chain(Followed::ALL.map(Followed::yaml)).collect();
     format!(
-        "rules:\n{rules}- {{ name: edition-{edition}, match: {{ path: /other }}, key: query.key, \
+        "rules:\n{rules}\
+         - {{ name: {REFUNDS}, match: {{ path: /{REFUNDS} }}, key: query.payer, on_store_error: deny, \
+         limits: [{{ rate: 1000000000/{REFUNDS_WINDOW:?}, algorithm: fixed_window }}], refund: {{ status: 2xx }} }}\n\
+         - {{ name: edition-{edition}, match: {{ path: /other }}, key: query.key, \
          limits: [1000/min], sync: true }}\n"
     )
 }

@@ -51,15 +51,23 @@ impl Upstream {
     }
 }
 
-/// No request that is sent whole has a body, so an empty line ends each.
+/// No request that is sent whole has a body, so an empty line ends each. A request may choose its answer's status
+/// with `x-status`, and ask for a body that never comes with `x-endless`.
 fn serve(mut stream: &TcpStream, state: &Mutex<State>) {
+    let (mut status, mut length) = (200, 0);
     for line in BufReader::new(stream).lines().map_while(Result::ok) {
         if let Some(id) = line.strip_prefix("x-request: ") {
             state.lock().unwrap().arrivals.entry(id.parse().unwrap()).or_default().push(now());
+        } else if let Some(chosen) = line.strip_prefix("x-status: ") {
+            status = chosen.parse().unwrap();
+        } else if line.starts_with("x-endless: ") {
+            length = 1;
         } else if line.is_empty() {
+            let head = format!("HTTP/1.1 {status} Answered\r\ncontent-length: {length}\r\n\r\n");
+            (status, length) = (200, 0);
             let manner = state.lock().unwrap().manner;
             match manner {
-                Manner::Answer => drop(stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")),
+                Manner::Answer => drop(stream.write_all(head.as_bytes())),
                 Manner::HangUp => return,
                 Manner::Stall => return thread::sleep(3 * UPSTREAM_TIMEOUT),
             }

@@ -1,4 +1,4 @@
-//! Clients that keep a ticket for a moment, and then ask two nodes at once to finish it.
+//! Clients that stay for a moment. Then they ask two nodes at once to finish their ticket, or vanish from the gateway.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use ureq::Agent;
 
-use crate::clients::agent;
+use crate::clients::{agent, call, finish_on_both};
 use crate::fleet::Door;
 use crate::history::{Outcome, Visit, now};
 use crate::rules::Followed;
@@ -20,16 +20,9 @@ pub fn visit(doors: [Door; 2], rule: Followed, is_running: &AtomicBool) -> Vec<V
     let (agent, mut visits) = (agent(), Vec::new());
     while is_running.load(Relaxed) {
         let sent = now();
-        let decision = call(&agent, doors[0], "check", &json!({ "attributes": { "path": rule.path() } }));
-        let answered = now();
-        let outcome = match (&decision["ticket"], decision["reason"].as_str()) {
-            (Value::String(ticket), _) => stay_and_finish(&agent, doors, ticket),
-            (_, Some("concurrency")) => Outcome::NoSlot,
-            (_, Some("lockout")) => {
-                Outcome::LockedOut(Duration::from_millis(decision["retry_after_ms"].as_u64().unwrap()))
-            }
-            (_, Some(_)) => Outcome::OverRate,
-            (_, None) => Outcome::Unknown,
+        let (answered, outcome) = match rule {
+            Followed::Slots | Followed::Lockouts => stay_and_finish(&agent, doors, rule),
+            Followed::Streams => stay_and_vanish(&agent, doors[0], rule),
         };
         visits.push(Visit { rule, sent, answered, ended: now(), outcome });
         thread::sleep(PAUSE);
@@ -37,20 +30,42 @@ pub fn visit(doors: [Door; 2], rule: Followed, is_running: &AtomicBool) -> Vec<V
     visits
 }
 
-fn stay_and_finish(agent: &Agent, doors: [Door; 2], ticket: &str) -> Outcome {
+/// Returns when the decision came, and what followed.
+fn stay_and_finish(agent: &Agent, doors: [Door; 2], rule: Followed) -> (Duration, Outcome) {
+    let decision = call(agent, doors[0], "check", &json!({ "attributes": { "path": rule.path() } }));
+    let answered = now();
+    let Some(ticket) = decision["ticket"].as_str() else { return (answered, refusal(&decision)) };
     thread::sleep(STAY);
-    let (left, failure) = (now(), json!({ "ticket": ticket, "response": { "status": 401 } }));
-    let finish = |door| call(agent, door, "finish", &failure)["finished"].as_bool();
-    let finished = thread::scope(|scope| {
-        let elsewhere = scope.spawn(|| finish(doors[1]));
-        [finish(doors[0]), elsewhere.join().unwrap()]
-    });
-    Outcome::Admitted { left, finished }
+    (answered, Outcome::Admitted { left: now(), finished: finish_on_both(agent, doors, ticket, 401) })
 }
 
-/// The answer's JSON, or `null` if none came.
-fn call(agent: &Agent, door: Door, route: &str, body: &Value) -> Value {
-    let request = agent.post(format!("http://{}/v1/{route}", door.api)).content_type("application/json");
-    let answer = request.send(body.to_string()).and_then(|mut response| response.body_mut().read_to_vec());
-    answer.map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap())
+/// Asks for an answer whose body never comes. Returns when its head came, and what followed.
+fn stay_and_vanish(agent: &Agent, door: Door, rule: Followed) -> (Duration, Outcome) {
+    let answer =
+        agent.post(format!("http://{}{}", door.gateway, rule.path())).header("x-endless", 1).send("");
+    let answered = now();
+    let Ok(mut answer) = answer else { return (answered, Outcome::Unknown) };
+    let outcome = match answer.status().as_u16() {
+        200 => {
+            thread::sleep(STAY);
+            Outcome::Vanished(now())
+        }
+        502 | 504 => Outcome::Vanished(answered),
+        _ => {
+            let body = answer.body_mut().read_to_vec().unwrap_or_default();
+            refusal(&serde_json::from_slice(&body).unwrap_or_default())
+        }
+    };
+    (answered, outcome)
+}
+
+fn refusal(decision: &Value) -> Outcome {
+    match decision["reason"].as_str() {
+        Some("concurrency") => Outcome::NoSlot,
+        Some("lockout") => {
+            Outcome::LockedOut(Duration::from_millis(decision["retry_after_ms"].as_u64().unwrap()))
+        }
+        Some(_) => Outcome::OverRate,
+        None => Outcome::Unknown,
+    }
 }

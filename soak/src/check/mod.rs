@@ -2,6 +2,7 @@
 
 mod answers;
 mod limits;
+mod payments;
 #[cfg(test)]
 mod tests;
 mod visits;
@@ -27,6 +28,7 @@ pub fn violations(history: &History) -> Vec<String> {
     answers
         .chain(limits)
         .chain(visits)
+        .chain(payments::breaches(history))
         .chain(unfelt_faults(history))
         .chain(growth(&history.footprints))
         .collect()
@@ -73,9 +75,11 @@ fn growth(footprints: &[Footprint]) -> impl Iterator<Item = String> {
 pub fn figures(history: &History) -> String {
     let History { requests, episodes, footprints, .. } = history;
     let mut text = format!(
-        "{} requests, {} more under rules with tickets, and {} faults in {:.0?}\n",
+        "{} requests, {} more under slots and lockouts, {} more under refunds ({} of them audited), and {} faults in {:.0?}\n",
         requests.len(),
         history.visits.len(),
+        history.payments.iter().map(Vec::len).sum::<usize>(),
+        payments::audited(history).count(),
         episodes.len(),
         history.end - history.start
     );

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::violations;
 use crate::faults::Fault;
-use crate::history::{Answer, Episode, Footprint, History, Outcome, Request, Visit};
+use crate::fleet::MORTAL_NODE;
+use crate::history::{Answer, Episode, Footprint, History, Outcome, Payment, Request, Visit};
 use crate::rules::{Followed, RULES};
 
 fn ms(milliseconds: u64) -> Duration {
@@ -45,7 +46,23 @@ fn good() -> History {
         visit(Followed::Slots, 3_020, Outcome::NoSlot),
         visit(Followed::Lockouts, 3_000, Outcome::LockedOut(ms(500))),
         visit(Followed::Lockouts, 3_500, stayed_until(3_580)),
+        visit(Followed::Streams, 6_000, Outcome::Vanished(ms(6_080))),
+        visit(Followed::Streams, 6_010, Outcome::Vanished(ms(6_090))),
+        visit(Followed::Streams, 6_020, Outcome::NoSlot),
     ];
+    let payment = |sent, is_forwarded, is_refunded, used| Payment {
+        is_forwarded,
+        sent: ms(sent),
+        ended: ms(sent + 50),
+        is_refunded: Some(is_refunded),
+        used: Some(used),
+    };
+    history.payments = vec![vec![
+        payment(4_000, true, false, 7),
+        payment(4_100, true, true, 7),
+        payment(4_200, false, true, 7),
+        payment(4_300, false, false, 8),
+    ]];
     history
 }
 
@@ -55,6 +72,11 @@ fn stayed_until(left: u64) -> Outcome {
 
 fn finish_as(history: &mut History, finished: bool) {
     history.visits[0].outcome = Outcome::Admitted { left: ms(3_080), finished: [Some(finished); 2] };
+}
+
+fn refuse_a_stream_at(history: &mut History, time: u64) {
+    let refused = &mut history.visits[7];
+    (refused.sent, refused.answered, refused.ended) = (ms(time), ms(time + 1), ms(time + 1));
 }
 
 /// Refusals at 25 ms, of the log, which fails closed, and of the fixed window, which fails open.
@@ -86,9 +108,28 @@ fn a_good_history_passes() {
 }
 
 #[test]
+fn what_a_killed_node_may_lose_is_no_violation() {
+    let mut history = good();
+    history.payments[0][3].used = Some(9);
+    refuse_a_stream_at(&mut history, 7_200);
+    assert_eq!(violations(&history).len(), 2);
+    history.episodes.push(Episode { fault: Fault::NodeKilled, from: ms(4_300), to: ms(6_100) });
+    let cut_off = history.requests.iter_mut().find(|request| request.sent == ms(4_325)).unwrap();
+    (cut_off.node, cut_off.answer) = (MORTAL_NODE, None);
+    assert_eq!(violations(&history), [""; 0]);
+}
+
+#[test]
 fn each_kind_of_violation_is_found() {
     type Spoil = fn(&mut History);
-    let cases: [(&str, Spoil); 25] = [
+    let cases: [(&str, Spoil); 32] = [
+        ("a refund was made twice", |history| history.payments[0][2].used = Some(6)),
+        ("a charge was lost", |history| history.payments[0][3].used = Some(7)),
+        ("a charge was made twice", |history| history.payments[0][3].used = Some(9)),
+        ("a refund was lost", |history| history.payments[0][3].is_refunded = Some(true)),
+        ("through tickets were not put", |history| history.payments[0][2].is_refunded = None),
+        ("than there are slots", |history| history.visits[7].outcome = Outcome::Vanished(ms(6_100))),
+        ("leaked", |history| refuse_a_stream_at(history, 7_200)),
         ("finished twice", |history| finish_as(history, true)),
         ("could not be finished", |history| finish_as(history, false)),
         ("than there are slots", |history| history.visits[2].outcome = stayed_until(3_100)),

@@ -6,11 +6,14 @@
 use std::time::Duration;
 
 use crate::faults::Fault;
+use crate::fleet::UPSTREAM_TIMEOUT;
 use crate::history::{History, Outcome, Visit};
-use crate::rules::{Followed, LEASE, LOCKOUT, SLOTS};
+use crate::rules::{Followed, LEASE, LOCKOUT, SLOTS, STREAM_LEASE};
 
 /// `retry_after_ms` is rounded up, and so is the time that Redis keeps.
 const ROUNDING: Duration = Duration::from_millis(2);
+/// How long the gateway may take to notice that a client has gone and to free its slot, on a shared machine.
+const RELEASE: Duration = Duration::from_secs(1);
 /// No visit that began this long before another can bear on it.
 const REACH: Duration = Duration::from_secs(20);
 
@@ -40,11 +43,14 @@ fn fault_in(history: &History, visit: &Visit, near: &[&Visit]) -> Option<&'stati
     Some(match visit.outcome {
         Outcome::Admitted { finished: [Some(true), Some(true)], .. } => "a ticket was finished twice",
         Outcome::Admitted { finished: [Some(false), Some(false)], .. } => "a ticket could not be finished",
-        Outcome::Admitted { .. }
-            if visit.rule == Followed::Slots
+        Outcome::Admitted { .. } | Outcome::Vanished(_)
+            if visit.rule != Followed::Lockouts
                 && count(&|other| surely_held(other, visit.answered) && is_sound(other)) > SLOTS =>
         {
             "more requests were in flight than there are slots"
+        }
+        Outcome::NoSlot if visit.rule == Followed::Streams && may_meet_an_orphaned_stream(history, visit) => {
+            return None;
         }
         Outcome::NoSlot if count(&|other| may_have_held(other, visit)) < SLOTS => "a slot has leaked",
         Outcome::LockedOut(left) if left > LOCKOUT + ROUNDING => "a lockout was too long",
@@ -61,8 +67,17 @@ fn fault_in(history: &History, visit: &Visit, near: &[&Visit]) -> Option<&'stati
 }
 
 fn surely_held(visit: &Visit, moment: Duration) -> bool {
-    let Outcome::Admitted { left, .. } = visit.outcome else { return false };
-    (visit.answered..left.min(visit.sent + LEASE)).contains(&moment)
+    let until = match visit.outcome {
+        Outcome::Admitted { left, .. } => left.min(visit.sent + LEASE),
+        Outcome::Vanished(left) => left.min(visit.sent + UPSTREAM_TIMEOUT),
+        _ => return false,
+    };
+    (visit.answered..until).contains(&moment)
+}
+
+/// The gateway tells no client whether it has freed a slot, so after a fault any slot may be left to lapse.
+fn may_meet_an_orphaned_stream(history: &History, refused: &Visit) -> bool {
+    history.was_disturbed(refused.sent.saturating_sub(STREAM_LEASE), refused.ended, Fault::can_lose_a_finish)
 }
 
 /// A slot whose finish nobody confirmed may be taken until its lease ends.
@@ -70,6 +85,7 @@ fn may_have_held(visit: &Visit, refused: &Visit) -> bool {
     let until = match visit.outcome {
         Outcome::Admitted { finished, .. } if finished.contains(&Some(true)) => visit.ended,
         Outcome::Admitted { .. } | Outcome::Unknown => visit.ended + LEASE,
+        Outcome::Vanished(_) => visit.ended + RELEASE,
         _ => return false,
     };
     visit.sent <= refused.answered && refused.sent <= until
