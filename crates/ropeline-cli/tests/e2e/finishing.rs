@@ -8,6 +8,7 @@ use std::time::Duration;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use testbed::{Port, Process, Redis};
+use tokio::io::AsyncReadExt;
 use tokio::task::JoinSet;
 
 use crate::capacity::{metric, metric_reaches};
@@ -157,6 +158,23 @@ async fn a_slot_is_held_until_the_request_ends_however_it_ends() {
         Server::with_policy(ONE_AT_A_TIME, &["--upstream", &upstream.url, "--upstream-timeout", "100ms"]);
     assert_eq!(get(impatient.gateway(), "/hang", &[]).await.status, 504);
     is_freed(&impatient).await;
+}
+
+#[tokio::test]
+async fn a_client_that_starts_a_further_request_and_leaves_frees_its_slot() {
+    let upstream = Upstream::start(site).await;
+    let server = Server::with_policy(ONE_AT_A_TIME, &["--upstream", &upstream.url, "--header-timeout", "1s"]);
+    // `TE` sends a request through hyper, and the lean implementation takes the other.
+    for headers in ["", "te: trailers\r\n"] {
+        let requests = format!("GET /stream HTTP/1.1\r\nhost: a\r\n{headers}\r\nGET");
+        let mut client = send_raw(server.gateway(), requests).await;
+        read_head(&mut client).await.unwrap();
+        // Closing a socket with unread bytes would reset the connection.
+        client.read_exact(&mut [0; "start".len()]).await.unwrap();
+        assert_taken(&server).await;
+        drop(client);
+        is_freed(&server).await;
+    }
 }
 
 #[tokio::test]

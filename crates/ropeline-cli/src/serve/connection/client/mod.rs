@@ -173,15 +173,24 @@ impl Client {
     }
 
     /// Completes when the client has exceeded a timeout, and returns what the server was waiting for.
+    ///
+    /// It also completes for a client that has left in the middle of a request. HTTP/1.1 stops reading once bytes
+    /// of a further request have arrived, so nothing else would notice while the answer stays quiet.
     pub async fn timed_out(&self, limits: &Limits) -> Awaited {
         // A timeout that starts during the sleep lasts at least this long, so it cannot be missed.
         let recheck_interval = limits.header_timeout.min(limits.idle_timeout);
+        let mut was_disconnected = false;
         loop {
             let now = Instant::now();
             let wake = match self.deadline(limits) {
                 Some((deadline, awaited)) if deadline <= now => return awaited,
                 Some((deadline, _)) => deadline.min(now + recheck_interval),
-                None => now + recheck_interval,
+                None if was_disconnected => return Awaited::ResponseRead,
+                None => {
+                    // A client that has closed only its sending half gets one more interval to read its answer.
+                    was_disconnected = self.has_disconnected();
+                    now + recheck_interval
+                }
             };
             sleep_until(wake).await;
         }
