@@ -164,9 +164,18 @@ fn parent_segments_are_refused_in_every_spelling_and_charge_nothing() {
 fn no_spelling_of_a_host_escapes_its_rule() {
     let (by_host, _) = limiter("rules: [{name: api, match: {host: api.example}, key: ip, limits: [100/h]}]");
     let (by_address, _) = limiter("rules: [{name: all, key: ip, limits: [100/h]}]");
-    for host in
-        ["a@api.example", "api.example:1@b", "api.example/", "api.example#", "api.example,b", "api%2eexample"]
-    {
+    for host in [
+        "a@api.example",
+        "api.example:1@b",
+        "api.example/",
+        "api.example#",
+        "api.example,b",
+        "api%2eexample",
+        "[api.example]",
+        "[api.example]:80",
+        "[api.example",
+        "api.example]",
+    ] {
         assert_eq!(send(&by_host, "/", &[("host", host)]).unwrap_err(), BadRequest::MalformedHost, "{host}");
         assert!(send(&by_address, "/", &[("host", host)]).is_ok(), "{host}");
     }
