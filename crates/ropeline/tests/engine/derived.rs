@@ -167,6 +167,8 @@ fn definitions_cannot_multiply_the_work_of_a_request() {
     let doubling: String =
         (0..200).map(|level| format!("  n{level}: n{0} | lower(n{0})\n", level + 1)).collect();
     assert!(error(&format!("attributes:\n{doubling}rules: []")).contains("over 128 attributes"));
+    let wide: String = (0..7).map(|level| format!("  n{level}: n{0} | lower(n{0})\n", level + 1)).collect();
+    assert!(error(&format!("attributes:\n{wide}rules: []")).contains("over 128 attributes"));
     let nested = format!("{}user{}", "lower(".repeat(50_000), ")".repeat(50_000));
     assert!(
         error(&format!("rules: [{{ name: r, key: '{nested}', limits: [] }}]")).contains("at most 8 deep")

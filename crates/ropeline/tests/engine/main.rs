@@ -13,6 +13,7 @@ mod error_sources;
 mod exceptions;
 mod failure;
 mod file_tables;
+mod finishing;
 mod frozen;
 mod keys;
 mod last_known;

@@ -28,6 +28,14 @@ fn observed(builder: LimiterBuilder) -> (Limiter, Arc<Mutex<Vec<String>>>) {
 }
 
 #[test]
+fn an_admission_is_observed_once_and_its_finish_is_not() {
+    let (limiter, lines) = observed(Limiter::builder(policy(&per_user("1/h"))));
+    limiter.request("ada").admit().blocking().unwrap().finish_with_cost("", 2).blocking().unwrap();
+    assert!(limiter.request("ada").admit().blocking().is_err());
+    assert_eq!(*lines.lock().unwrap(), ["allowed, user=ada allowed", "limited, user=ada limited"]);
+}
+
+#[test]
 fn every_way_to_decide_is_observed_once_and_nothing_else_is() {
     let (limiter, lines) = observed(Limiter::builder(policy(RULES)));
     assert!(limiter.check(&ADA).is_allowed());

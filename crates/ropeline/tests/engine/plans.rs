@@ -45,6 +45,13 @@ fn a_rate_gives_its_count_to_the_limits_of_its_period_or_is_added() {
 }
 
 #[test]
+fn a_deal_leaves_slots_alone_and_amends_a_list_that_is_full() {
+    assert_eq!(amended("{ concurrent: 2, lease: 30s }", "9/30s").split(", ").last(), Some("9/30s token 9"));
+    let full: Vec<_> = (1..=16).map(|seconds| format!("5/{seconds}s")).collect();
+    assert!(amended(&full.join(", "), "7/16s").ends_with("5/15s token 5, 7/16s token 7"));
+}
+
+#[test]
 fn rates_are_parted_by_commas_or_spaces_and_keep_every_spelling() {
     for deal in [
         "600/10min,2500/month",
@@ -90,6 +97,13 @@ fn bad_text_is_logged_with_its_key_at_most_every_ten_seconds() {
     assert!(lines[1].contains("`month_starts` ignores `0` from `day`: write a day from 1 to 31"));
     clock.advance(Duration::from_secs(10));
     assert!(logged(check)[0].contains("times=50"));
+}
+
+#[test]
+fn bad_text_in_a_secret_is_not_quoted_by_its_error() {
+    let (limiter, _) = limiter(&with_deals("5/s").replace("deal", "token"));
+    let lines = logged(|| drop(limiter.check(&[("org", "acme"), ("token", "sk-0123456789abc")])));
+    assert!(lines[0].contains("it is not valid") && !lines[0].contains("0123456789"), "{lines:?}");
 }
 
 #[test]

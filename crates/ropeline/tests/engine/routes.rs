@@ -36,6 +36,7 @@ fn a_placeholder_is_exactly_one_segment_of_the_normal_form() {
 #[test]
 fn a_final_star_takes_the_rest_even_if_there_is_none() {
     assert_eq!(captured("/f/{*rest}", "param.rest", "/f/a/b.txt").as_deref(), Some("param.rest=a/b.txt"));
+    assert_eq!(captured("/f/{*a-b_c}", "param.a-b_c", "/f/x").as_deref(), Some("param.a-b_c=x"));
     let matches = |route, path| captured(route, "[]", path).is_some();
     assert!(matches("/f/{*rest}", "/f") && matches("/{*all}", "/") && matches("/", "/"));
     assert!(!matches("/f/{*rest}", "/files") && !matches("/", "/f") && !matches("/{one}", "/"));
@@ -63,6 +64,13 @@ fn each_rule_captures_for_itself_among_many() {
 }
 
 #[test]
+fn a_route_that_fails_after_its_placeholder_captures_nothing() {
+    let yaml = rule("/a/{id}/x", "param.id").replace("'/a/{id}/x'", "['/a/{id}/x', '/a/b/{id}']");
+    let ((limiter, _), request) = (limiter(&yaml), [("path", "/a/b/7")]);
+    assert_eq!(limiter.request(&request).inspect().blocking().unwrap().rules[0].key, "param.id=7");
+}
+
+#[test]
 fn a_caller_cannot_supply_a_placeholder() {
     let rule = Rule::new("r")
         .when("path", Condition::route("/a/{id}"))
@@ -81,6 +89,8 @@ fn a_route_that_cannot_match_says_what_to_write() {
         ("/a/{id}.json", "[]", "a whole segment"),
         ("/a/*", "[]", "`{*name}` for the rest"),
         ("/a/{}", "[]", "a whole segment"),
+        ("/a/{*}", "[]", "a whole segment"),
+        ("/a%2Fb", "[]", "are resolved"),
         ("/{*rest}/a", "[]", "must come last"),
         ("/{id}/{id}", "[]", "the same name"),
         ("/a?b=1", "[]", "`query.NAME`"),

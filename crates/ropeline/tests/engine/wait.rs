@@ -162,6 +162,17 @@ fn a_refund_lets_the_next_caller_go_at_once() {
 }
 
 #[test]
+fn a_refund_at_a_finish_lets_the_next_caller_go_at_once() {
+    let (limiter, clock) = limiter("rules: [{ name: r, key: user, limits: [1/h], refund: { status: 5xx } }]");
+    let (permit, mut tasks) = (limiter.request("ada").admit().blocking().unwrap(), Tasks::on(clock));
+    tasks.start("next", limiter.wait("ada"));
+    assert_eq!(tasks.after(5), "");
+    permit.finish(&[("status", "503")]).blocking().unwrap();
+    tasks.settle();
+    assert_eq!(tasks.after(5), "next@5");
+}
+
+#[test]
 fn waiting_is_no_refusal_and_a_shadow_rule_holds_nobody() {
     let (limiter, clock) = limiter(
         "rules:
