@@ -164,3 +164,11 @@ impl Scanner {
         self.length.min(Key::TOO_LONG as u64) as usize
     }
 }
+
+/// Whether a body starts as a JSON object or list. It is `None` while there is only white space, a byte order
+/// mark, or the zeros of UTF-16 and UTF-32, all of which Python accepts.
+pub fn starts_as_json(start: &[u8]) -> Option<bool> {
+    let is_padding =
+        |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, 0 | 0xbb | 0xbf | 0xef | 0xfe | 0xff);
+    start.iter().find(|byte| !is_padding(byte)).map(|byte| matches!(byte, b'{' | b'['))
+}

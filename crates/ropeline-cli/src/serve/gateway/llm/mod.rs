@@ -17,8 +17,8 @@ use http::{
 };
 use ropeline::unstable::{LLM_MAX_OUTPUT, http::Finisher};
 
-pub use self::meter::Meter;
 use self::{estimate::Estimate, include_usage::Splice};
+pub use self::{json::starts_as_json, meter::Meter};
 use super::client_body::ClientBody;
 
 /// A request that meets a rule with `llm.` names.
@@ -91,12 +91,4 @@ impl Call {
         }
         Some(Box::new(meter))
     }
-}
-
-/// Whether a body starts as a JSON object or list. It is `None` while there is only white space, a byte order
-/// mark, or the zeros of UTF-16 and UTF-32, all of which Python accepts.
-pub fn starts_as_json(start: &[u8]) -> Option<bool> {
-    let is_padding =
-        |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, 0 | 0xbb | 0xbf | 0xef | 0xfe | 0xff);
-    start.iter().find(|byte| !is_padding(byte)).map(|byte| matches!(byte, b'{' | b'['))
 }

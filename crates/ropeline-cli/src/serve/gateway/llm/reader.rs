@@ -6,8 +6,7 @@ use memchr::memchr2;
 
 use super::{
     estimate::{BYTES_PER_TOKEN, Estimate},
-    json::Scanner,
-    starts_as_json,
+    json::{Scanner, starts_as_json},
     usage::Usage,
 };
 
