@@ -185,3 +185,14 @@ fn an_adjustment_counts_the_rules_that_it_touched() {
     assert_eq!(touched(Adjustment::default().and("tokens", 1)), 1);
     assert_eq!(touched(Adjustment::default().and("tokns", 1)), 0);
 }
+
+#[test]
+fn many_small_definitions_do_not_count_as_one_large_one() {
+    let names: String = (0..200).map(|number| format!("  n{number}: user\n")).collect();
+    let overrides: String =
+        (0..200).map(|n| format!("{{ match: {{ n{n}: u{n} }}, limits: [2/h] }},")).collect();
+    let (limiter, _) = limiter(&format!(
+        "attributes:\n{names}rules: [{{ name: r, key: user, limits: [1/h], overrides: [{overrides}] }}]"
+    ));
+    assert_eq!(limiter.check(&[("user", "u199")]).limit(), Some(2));
+}

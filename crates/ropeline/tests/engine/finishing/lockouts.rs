@@ -1,4 +1,4 @@
-//! What starts no lockout.
+//! What starts no lockout, and the last moments of one.
 
 use std::time::Duration;
 
@@ -59,4 +59,20 @@ fn neither_a_dry_run_nor_too_large_a_cost_nor_another_rules_refusal_starts_one()
     assert_eq!(limiter.dry_run(ADA, 2).reason(), Some(Reason::Rate));
     clock.advance(Duration::from_secs(1));
     assert!(limiter.check(ADA).is_allowed());
+}
+
+#[test]
+fn a_lockout_runs_and_is_remembered_to_its_last_microsecond() {
+    const HOUR: u64 = 3_600_000_000;
+    let fields = "limits: [1/month], lockout: { after: refusal, for: 1h, factor: 2, forget: 1h }";
+    for (later, left) in [(HOUR - 1, 1), (HOUR, 2 * HOUR), (2 * HOUR - 1, 2 * HOUR), (2 * HOUR, HOUR)] {
+        let (limiter, clock) = limiter(&rule(fields));
+        assert_eq!([(); 2].map(|()| limiter.check(ADA).reason()), [None, Some(Reason::Lockout)]);
+        clock.advance(Duration::from_micros(later));
+        assert_eq!(limiter.check(ADA).reason(), Some(Reason::Lockout));
+        // The rate's own wait is longer, and would hide that of the lockout.
+        limiter.adjust(ADA, -1).unwrap();
+        let expected = Duration::from_micros(left);
+        assert_eq!(limiter.dry_run(ADA, 1).retry_after(), Some(expected), "after {later}");
+    }
 }

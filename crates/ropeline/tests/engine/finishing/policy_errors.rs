@@ -17,6 +17,7 @@ fn a_bad_formula_says_what_to_write() {
         ("n+m", "a formula of numbers"),
         ("n / 2", "a formula of numbers"),
         ("0.0000001 * n", "a formula of numbers"),
+        (".5 * n", "a formula of numbers"),
         ("1. * n", "a formula of numbers"),
         ("1000000000001 * n", "a formula of numbers"),
         ("response.status", "`response.header.NAME` and `response.bytes`"),

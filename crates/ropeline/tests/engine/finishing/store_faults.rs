@@ -48,8 +48,12 @@ impl Store for Faulty {
 
 /// A limiter, and a function that sets its store's fault.
 fn faulty(fields: &str) -> (Limiter, impl Fn(Fault) + use<>) {
+    faulty_on(ManualClock::at_micros(NOON), fields)
+}
+
+fn faulty_on(clock: ManualClock, fields: &str) -> (Limiter, impl Fn(Fault) + use<>) {
     let fault = Arc::new(Mutex::new(Fault::None));
-    let builder = Limiter::builder(policy(&rule(fields))).clock(ManualClock::at_micros(NOON));
+    let builder = Limiter::builder(policy(&rule(fields))).clock(clock);
     let limiter = builder.store(Faulty(ByteStore::default(), Arc::clone(&fault))).build();
     (limiter, move |next| *fault.lock().unwrap() = next)
 }
@@ -96,4 +100,15 @@ fn a_pause_that_the_store_fails_is_an_error_and_holds_on_this_node() {
     set(Fault::Down);
     assert!(pause("ada").is_err());
     assert_eq!(limiter.check("ada").reason(), Some(Reason::Paused));
+}
+
+#[test]
+fn a_finished_request_is_renewed_no_more() {
+    let clock = ManualClock::at_micros(NOON);
+    let (limiter, set) = faulty_on(clock.clone(), "limits: [{ concurrent: 1, lease: 30s }]");
+    admit(&limiter, ADA).finish(&[("status", "200")]).blocking().unwrap();
+    set(Fault::LosesNextAnswer);
+    clock.advance(Duration::from_secs(20));
+    ropeline::unstable::renew_leases(&limiter);
+    assert!(limiter.check(ADA).is_degraded(), "a renewal has met the fault first");
 }

@@ -69,3 +69,13 @@ fn too_many_tickets_of_a_shadow_rule_refuse_nobody() {
     assert_eq!([(); 3].map(|()| issue(tickets).is_some()), [true, true, false]);
     assert_eq!(limiter.dry_run(ADA, 0).remaining(), Some(6));
 }
+
+#[test]
+fn a_slot_with_a_short_lease_lapses_before_an_older_one_with_a_long_lease() {
+    let leased = |lease| rule(&format!("limits: [{{ concurrent: 2, lease: {lease} }}]"));
+    let (limiter, clock) = limiter(&leased("1min"));
+    issue(Tickets::of(&limiter)).unwrap();
+    issue(Tickets::of(&limiter.with_policy(crate::policy(&leased("10s"))))).unwrap();
+    clock.advance(Duration::from_secs(10));
+    assert_eq!(used(&limiter), [1]);
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ropeline::{Cost, Outcome};
+use ropeline::{Cost, Outcome, Policy};
 use testbed::{PATIENCE, Reply, Service, wait_until};
 
 use super::{limit_of, plan, table_policy, table_status, with_table};
@@ -74,4 +74,21 @@ fn invented_keys_are_bounded_and_do_not_stop_a_known_rows_refresh() {
     billing.answer_always(Reply::Status(404));
     wait_until("the queue has drained", || table_status(&limiter).calls.succeeded == 2 + 1_024);
     assert_eq!((limit_of(&limiter, "x2999"), table_status(&limiter).rows), (Some(10), 1));
+}
+
+#[test]
+fn a_key_is_not_paused_while_a_table_that_its_rule_reads_fails() {
+    let billing = Service::always(Reply::Status(500));
+    let (limiter, _) = crate::limiter(&(table_policy(&billing, "timeout: 1min") + "\n    pause: true"));
+    let pause = limiter.request(&[("org", "acme")]).pause("plan", Duration::from_secs(3)).blocking();
+    assert!(pause.unwrap_err().to_string().contains("gave no answer"));
+}
+
+#[test]
+fn a_table_without_a_column_is_an_error() {
+    let yaml = table_policy(&Service::always(plan("pro")), "");
+    for (name, advice) in [("customer", "name one of its columns"), ("customer.", "after the dot")] {
+        let message = Policy::from_yaml(&yaml.replace("customer.plan", name)).unwrap_err().to_string();
+        assert!(message.contains(advice), "{message}");
+    }
 }
