@@ -79,3 +79,22 @@ fn a_slot_with_a_short_lease_lapses_before_an_older_one_with_a_long_lease() {
     clock.advance(Duration::from_secs(10));
     assert_eq!(used(&limiter), [1]);
 }
+
+#[test]
+fn a_refusal_for_too_many_tickets_gives_back_all_but_turns_and_counted_refusals() {
+    let (limiter, _) = limiter(
+        "rules:
+          - { name: held, key: user, limits: [9/h, { concurrent: 5 }] }
+          - { name: counting, key: user, limits: [9/h], count_denied: true }
+          - { name: paced, key: user, limits: [{ rate: 9/h, algorithm: leaky_bucket, queue: 9 }] }
+          - { name: full, key: user, limits: [1/month], shadow: true }",
+    );
+    let mut tickets = Tickets::of(&limiter);
+    tickets.max_unfinished = 1;
+    assert!(limiter.check(ADA).is_allowed(), "this fills the shadow rule");
+    issue(tickets).unwrap();
+    let (refusal, ticket) = block_on(tickets.admit(ADA, &Cost::default(), None, async |_| Ok(())));
+    assert_eq!((refusal.is_allowed(), refusal.rule(), ticket), (false, Some("held"), None));
+    assert_eq!(used(&limiter), [2, 1, 3, 3]);
+    assert_eq!(limiter.dry_run(ADA, 1).shadow_denied().collect::<Vec<_>>(), ["full"]);
+}
