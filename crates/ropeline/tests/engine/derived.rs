@@ -167,6 +167,8 @@ fn definitions_cannot_multiply_the_work_of_a_request() {
     let doubling: String =
         (0..200).map(|level| format!("  n{level}: n{0} | lower(n{0})\n", level + 1)).collect();
     assert!(error(&format!("attributes:\n{doubling}rules: []")).contains("over 128 attributes"));
+    let wide: String = (0..7).map(|level| format!("  n{level}: n{0} | lower(n{0})\n", level + 1)).collect();
+    assert!(error(&format!("attributes:\n{wide}rules: []")).contains("over 128 attributes"));
     let nested = format!("{}user{}", "lower(".repeat(50_000), ")".repeat(50_000));
     assert!(
         error(&format!("rules: [{{ name: r, key: '{nested}', limits: [] }}]")).contains("at most 8 deep")
@@ -182,4 +184,15 @@ fn an_adjustment_counts_the_rules_that_it_touched() {
     assert_eq!(touched(Adjustment::from(1).and("tokens", 1)), 2);
     assert_eq!(touched(Adjustment::default().and("tokens", 1)), 1);
     assert_eq!(touched(Adjustment::default().and("tokns", 1)), 0);
+}
+
+#[test]
+fn many_small_definitions_do_not_count_as_one_large_one() {
+    let names: String = (0..200).map(|number| format!("  n{number}: user\n")).collect();
+    let overrides: String =
+        (0..200).map(|n| format!("{{ match: {{ n{n}: u{n} }}, limits: [2/h] }},")).collect();
+    let (limiter, _) = limiter(&format!(
+        "attributes:\n{names}rules: [{{ name: r, key: user, limits: [1/h], overrides: [{overrides}] }}]"
+    ));
+    assert_eq!(limiter.check(&[("user", "u199")]).limit(), Some(2));
 }
