@@ -11,7 +11,7 @@ use crate::Policy;
 
 /// What precedes a request's body.
 #[derive(Clone, Copy)]
-#[expect(missing_debug_implementations, reason = "the headers and the query hold API keys")]
+#[allow(missing_debug_implementations, reason = "the headers and the query hold API keys")]
 pub struct RequestHead<'a> {
     /// As it was sent.
     pub method: &'a Method,
@@ -41,7 +41,7 @@ impl<'a> From<&'a Parts> for RequestHead<'a> {
 
 /// A request's headers.
 #[derive(Clone, Copy)]
-#[expect(missing_debug_implementations, reason = "they hold API keys")]
+#[allow(missing_debug_implementations, reason = "they hold API keys")]
 pub enum Headers<'a> {
     /// Those of an `http` request.
     Map(&'a HeaderMap),
