@@ -36,7 +36,8 @@ where
 pub fn expect_json(headers: Headers<'_>, length: u64) -> Result<(), Problem> {
     // Requiring JSON forces a CORS preflight. A web page could post a form or plain text to a loopback port
     // without one.
-    let media_type = headers.first(CONTENT_TYPE).and_then(|value| value.split(|&byte| byte == b';').next());
+    let declared = headers.first(CONTENT_TYPE).filter(|value| value.is_ascii());
+    let media_type = declared.and_then(|value| value.split(|&byte| byte == b';').next());
     if !media_type.is_some_and(|media_type| media_type.trim_ascii().eq_ignore_ascii_case(b"application/json"))
     {
         return Err(Problem::NotJson);
@@ -113,6 +114,18 @@ mod tests {
                 0 => Poll::Pending,
                 length => Poll::Ready(Some(Ok(Frame::data(vec![b' '; length].into())))),
             }
+        }
+    }
+
+    #[test]
+    fn only_json_that_is_declared_in_ascii_is_read() {
+        for (declared, expected) in [
+            ("Application/JSON ; charset=utf-8", Ok(())),
+            ("application/json; charset=é", Err(Problem::NotJson)),
+            ("text/plain", Err(Problem::NotJson)),
+        ] {
+            let lines = [httparse::Header { name: "Content-Type", value: declared.as_bytes() }];
+            assert_eq!(expect_json(Headers::Lines(&lines), 0), expected, "{declared}");
         }
     }
 
